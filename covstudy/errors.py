@@ -1,0 +1,16 @@
+"""The one error that users see, and the limits past which input is refused."""
+
+MAX_PIXELS = 100_000_000
+MAX_IMAGES = 2_000_000
+MAX_PAIRS = 50_000_000
+MAX_COLUMNS = 20_000
+
+
+class InputError(ValueError):
+    """Something that the user can mend. The message names the file, the place and the remedy."""
+
+
+def refuse_beyond(limit: int, count: int, what: str, where: str, remedy: str) -> None:
+    """Raise `InputError` if `where` holds more of `what` than the limit."""
+    if count > limit:
+        raise InputError(f"{where} has {count:,} {what}, and the limit is {limit:,}. {remedy}")
