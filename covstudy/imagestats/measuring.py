@@ -1,0 +1,177 @@
+"""Measure a batch of images: the unit of work that threads, processes and clusters share."""
+
+import hashlib
+import io
+import math
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from covstudy.errors import MAX_PIXELS, InputError
+from covstudy.imagestats.alignment import align, left_first, resize
+from covstudy.imagestats.decoding import Content, TooLarge, Unusable, read_sfi
+from covstudy.imagestats.eyes import find_eyes
+from covstudy.imagestats.normalization import block_means, normalize
+from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
+from covstudy.imagestats.summaries import region_histograms, summarize_histograms, summarize_pixels
+
+VERSION = 1  # Part of the cache key: raise it whenever an image would be measured differently.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to measure every image of a study."""
+
+    aligned: bool = False  # The images are cropped like the frame already.
+    pixels: Literal["aligned", "normalized"] = "aligned"  # What the thesis's predictors measure.
+    shrink: int | None = None  # The side of the engines' blocks; None if no vector is wanted.
+    extra: Mapping[str, Callable[[NDArray], float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What one image gave. With a `problem`, the values are NaN and there is no vector."""
+
+    digest: bytes  # Of the file's bytes; empty if they could not be read.
+    eyes: NDArray  # Left x, left y, right x and right y, or NaN. Left is the image's left.
+    values: NDArray  # One for each of `PREDICTORS`.
+    problem: str = ""
+    extra: NDArray | None = None  # One for each of `Recipe.extra`, if there are any.
+    vector: NDArray[np.float32] | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image to measure."""
+
+    name: str
+    source: str | NDArray  # A file's path, or grey or RGB pixels.
+    eyes: tuple[float, float, float, float] | None = None  # None: detect them if they are needed.
+    known: Measurement | None = None  # From a run with the same recipe and the same `eyes`.
+
+
+def measure_batch(jobs: Sequence[Job], recipe: Recipe) -> list[Measurement]:
+    """Measure each image, holding only one at full size at a time.
+
+    Safe to call from several threads. An image's result does not depend on its batch.
+    """
+    needs_face = recipe.shrink is not None or bool(recipe.extra)
+    loaded = [_load(job, recipe, needs_face) for job in jobs]
+    results = [measurement for measurement, _ in loaded]
+    for dtype in (np.uint8, np.float32):  # Faces that we aligned, then those from .sfi files.
+        faces = {n: f for n, (_, f) in enumerate(loaded) if f is not None and f.dtype == dtype}
+        if not faces:
+            continue
+        eyes = np.stack([results[n].eyes for n in faces])
+        values, vectors = _measure_faces(np.stack(list(faces.values())), eyes, recipe)
+        for n, row, vector in zip(faces, values, vectors, strict=True):
+            results[n] = replace(results[n], values=row, vector=vector)
+    if recipe.extra:
+        for n, (job, (_, face)) in enumerate(zip(jobs, loaded, strict=True)):
+            extra = [_users_value(name, recipe, job, face) for name in recipe.extra]
+            results[n] = replace(results[n], extra=np.array(extra))
+    return results
+
+
+def thumbnail(job: Job, recipe: Recipe) -> bytes:
+    """Return a small JPEG of the aligned face, or no bytes if the image is unusable."""
+    _, face = _load(job, recipe, needs_face=True)
+    if face is None:
+        return b""
+    if face.dtype != np.uint8:
+        face = np.interp(face, (face.min(), face.max()), (0, 255)).astype(np.uint8)
+    jpeg = io.BytesIO()
+    Image.fromarray(face).resize((104, 120)).save(jpeg, "JPEG", quality=70, optimize=True)
+    return jpeg.getvalue()
+
+
+def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDArray | None]:
+    """Return a finished measurement and None, or one that lacks its values and the face."""
+    digest, face, problem = b"", None, ""
+    eyes = np.full(4, np.nan) if job.eyes is None or recipe.aligned else left_first(job.eyes)
+    try:
+        with _opened(job.source) as content:
+            digest = _digest(content)
+            if job.known and job.known.digest == digest:
+                if job.known.problem or not needs_face:
+                    return replace(job.known, extra=None, vector=None), None
+                eyes = job.known.eyes
+            face = read_sfi(content)
+            if face is None and recipe.aligned:
+                face = resize(content)
+            elif face is None:
+                eyes = find_eyes(content) if np.isnan(eyes).any() else eyes
+                face = align(content, eyes)
+    except Unusable as error:
+        problem = str(error)
+    except TooLarge:
+        raise InputError(
+            f"{job.name} has more pixels than the limit of {MAX_PIXELS:,}. "
+            "Make it smaller, or leave it out with --exclude."
+        ) from None
+    return Measurement(digest, eyes, np.full(len(PREDICTORS), np.nan), problem), face
+
+
+@contextmanager
+def _opened(source: str | NDArray) -> Iterator[Content]:
+    if isinstance(source, np.ndarray):
+        yield source
+        return
+    path = Path(source)
+    try:
+        if not path.is_file():
+            raise Unusable("not a file" if path.exists() else "missing file")
+        with path.open("rb") as file:
+            if not file.peek(1):
+                raise Unusable("empty file")
+            yield file
+    except OSError as error:
+        raise Unusable(f"unreadable: {error.strerror}") from None
+
+
+def _digest(content: Content) -> bytes:
+    if isinstance(content, np.ndarray):
+        digest = hashlib.sha256(f"{content.dtype.str}{content.shape}".encode())
+        digest.update(content.tobytes())
+    else:
+        digest = hashlib.sha256()
+        while block := content.read(1 << 16):
+            digest.update(block)
+    return digest.digest()
+
+
+def _measure_faces(
+    faces: NDArray, eyes: NDArray, recipe: Recipe
+) -> tuple[NDArray, Sequence[NDArray[np.float32] | None]]:
+    """Return the predictors and the vectors of faces that are all 8-bit, or all from .sfi files."""
+    histograms = region_histograms(faces) if faces.dtype == np.uint8 else {}
+    normalized = list(faces)  # An .sfi file is used as it is.
+    if histograms and (recipe.shrink or recipe.pixels == "normalized"):
+        normalized = normalize(faces, histograms["WHOLE"])
+    if histograms and recipe.pixels == "aligned":
+        summaries = summarize_histograms(histograms)
+    else:
+        summaries = summarize_pixels(normalized)
+    vectors = [block_means(face, recipe.shrink) if recipe.shrink else None for face in normalized]
+    return predictor_values(Faces(eyes, faces, summaries, histograms)), vectors
+
+
+def _users_value(name: str, recipe: Recipe, job: Job, face: NDArray | None) -> float:
+    if face is None:
+        return np.nan
+    remedy = "It must take a 150 x 130 array and return one number, or NaN for none."
+    try:
+        result = recipe.extra[name](face.copy())
+    except Exception as error:
+        raise InputError(f"Predictor {name} raised {error!r} on {job.name}. {remedy}") from error
+    if not isinstance(result, numbers.Real | np.bool_):
+        kind = type(result).__name__
+        raise InputError(f"Predictor {name} returned a {kind} on {job.name}. {remedy}")
+    return float(result) if math.isfinite(result) else np.nan

@@ -1,0 +1,201 @@
+"""The predictors, as data. To add one, add it to `PREDICTORS` and raise `measuring.VERSION`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covstudy.imagestats import quality
+from covstudy.imagestats.regions import REGIONS
+from covstudy.imagestats.summaries import Summary
+
+
+@dataclass(frozen=True)
+class Faces:
+    """What is known of a batch of faces. Every array has one row per face."""
+
+    eyes: NDArray  # Left x, left y, right x and right y in the source image, or NaN.
+    pixels: NDArray  # The aligned faces, of shape (n_faces, 150, 130).
+    summaries: dict[str, Summary]  # By region, of the pixels that the user chose to measure.
+    histograms: dict[str, NDArray]  # By region, of the aligned faces. Empty unless they are 8-bit.
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One number measured on each image."""
+
+    name: str
+    label: str  # Fits "pairs whose ___ differs most" and "probes with the highest ___".
+    definition: str
+    regions: tuple[str, ...]
+    compute: Callable[[Faces], NDArray] = field(repr=False)
+    thesis: bool = True
+
+
+def _ratio(numerator: NDArray, denominator: NDArray) -> NDArray:
+    return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+def _welch_t(a: Summary, b: Summary) -> NDArray:
+    return _ratio(a.mean - b.mean, np.sqrt(a.sd**2 / a.size + b.sd**2 / b.size))
+
+
+def _eye_offsets(faces: Faces) -> NDArray:
+    return (faces.eyes[:, 2:] - faces.eyes[:, :2]).T
+
+
+# Thesis 5.1. Each row has the start of the name, the end of the label, a definition and a formula.
+_STATISTICS: list[tuple[str, str, str, Callable[[Summary], NDArray]]] = [
+    ("MEAN", "brightness", "Mean grey level", lambda a: a.mean),
+    ("MED", "brightness (median)", "Median grey level", lambda a: a.median),
+    ("STD", "contrast (SD)", "Standard deviation of the grey levels", lambda a: a.sd),
+    ("MAD", "contrast (MAD)", "Median absolute deviation of the grey levels", lambda a: a.mad),
+]
+_CONTRASTS: list[tuple[str, str, str, Callable[[Summary, Summary], NDArray]]] = [
+    (
+        "DMEAN",
+        "brightness balance",
+        "Mean grey level of the {} minus that of the {}.",
+        lambda a, b: a.mean - b.mean,
+    ),
+    (
+        "DMED",
+        "brightness balance (median)",
+        "Median grey level of the {} minus that of the {}.",
+        lambda a, b: a.median - b.median,
+    ),
+    (
+        "RSTD",
+        "contrast ratio (SD)",
+        "Standard deviation of the {} divided by that of the {}.",
+        lambda a, b: _ratio(a.sd, b.sd),
+    ),
+    (
+        "RMAD",
+        "contrast ratio (MAD)",
+        "Median absolute deviation of the {} divided by that of the {}.",
+        lambda a, b: _ratio(a.mad, b.mad),
+    ),
+    (
+        "TSTAT",
+        "brightness balance (t)",
+        "Welch's t statistic for the grey levels of the {} against those of the {}.",
+        _welch_t,
+    ),
+]
+
+
+def _statistics_of(region: str, label: str) -> list[Predictor]:
+    def of_region(formula: Callable[[Summary], NDArray]) -> Callable[[Faces], NDArray]:
+        return lambda faces: formula(faces.summaries[region])
+
+    return [
+        Predictor(
+            f"{statistic}_{region}",
+            f"{label} {noun}",
+            f"{definition} of {'' if region == 'EYES' else 'the '}{REGIONS[region].label}.",
+            (region,),
+            of_region(formula),
+        )
+        for statistic, noun, definition, formula in _STATISTICS
+    ]
+
+
+def _contrasts_of(name: str, label: str, first: str, second: str) -> list[Predictor]:
+    def of_regions(formula: Callable[[Summary, Summary], NDArray]) -> Callable[[Faces], NDArray]:
+        return lambda faces: formula(faces.summaries[first], faces.summaries[second])
+
+    return [
+        Predictor(
+            f"{contrast}_{name}",
+            f"{label} {noun}",
+            definition.format(REGIONS[first].label, REGIONS[second].label),
+            (first, second),
+            of_regions(formula),
+        )
+        for contrast, noun, definition, formula in _CONTRASTS
+    ]
+
+
+PREDICTORS = [
+    *_statistics_of("WHOLE", "overall"),
+    Predictor(
+        "EYE_DIST",
+        "distance between the eyes",
+        "Distance between the eyes, in pixels of the source image.",
+        (),
+        lambda faces: np.hypot(*_eye_offsets(faces)),
+    ),
+    Predictor(
+        "EYE_ANGLE",
+        "clockwise head tilt",
+        "Angle of the line through the eyes in degrees, positive when the right one is lower.",
+        (),
+        lambda faces: np.degrees(np.arctan2(*_eye_offsets(faces)[::-1])),
+    ),
+    *_statistics_of("EYES", "eye-region"),
+    *_statistics_of("FH", "forehead"),
+    *_statistics_of("CENTR", "mid-face"),
+    *_statistics_of("MC", "mouth-and-chin"),
+    *_contrasts_of("LR_SIDES", "left-right", "LEFT_SIDE", "RIGHT_SIDE"),
+    *_contrasts_of("LR_EYES", "left-right eye", "LEFT_EYE", "RIGHT_EYE"),
+    *_contrasts_of("FH_CENTR", "forehead to mid-face", "FH", "CENTR"),
+    *_contrasts_of("FH_MC", "forehead to chin", "FH", "MC"),
+    *_contrasts_of("CENTR_MC", "mid-face to chin", "CENTR", "MC"),
+    *_contrasts_of("LR_CHEEK", "left-right cheek", "LEFT_CHEEK", "RIGHT_CHEEK"),
+    Predictor(
+        "SHARPNESS",
+        "sharpness",
+        "Standard deviation of the Laplacian of the face; blur lowers it.",
+        ("WHOLE",),
+        lambda faces: quality.sharpness(faces.pixels),
+        thesis=False,
+    ),
+    Predictor(
+        "UNDER_EXPOSURE",
+        "under-exposure",
+        "Share of the face with a luminance of at most 25 in 255.",
+        ("WHOLE",),
+        lambda faces: quality.under_exposure(faces.histograms["WHOLE"]),
+        thesis=False,
+    ),
+    Predictor(
+        "OVER_EXPOSURE",
+        "over-exposure",
+        "Share of the face with a luminance of at least 247 in 255.",
+        ("WHOLE",),
+        lambda faces: quality.over_exposure(faces.histograms["WHOLE"]),
+        thesis=False,
+    ),
+    Predictor(
+        "DYNAMIC_RANGE",
+        "dynamic range",
+        "Entropy of the face's luminance histogram, in bits.",
+        ("WHOLE",),
+        lambda faces: quality.dynamic_range(faces.histograms["WHOLE"]),
+        thesis=False,
+    ),
+    Predictor(
+        "ILLUMINATION_UNIFORMITY",
+        "evenness of lighting",
+        "Overlap of the two cheeks' luminance histograms, from 0 to 1.",
+        ("LEFT_CHEEK", "RIGHT_CHEEK"),
+        lambda faces: quality.illumination_uniformity(
+            faces.histograms["LEFT_CHEEK"], faces.histograms["RIGHT_CHEEK"]
+        ),
+        thesis=False,
+    ),
+]
+
+
+def predictor_values(faces: Faces) -> NDArray:
+    """Return every predictor, of shape (n_faces, n_predictors).
+
+    Only the thesis's have a meaning without 8-bit grey levels; the others are then missing.
+    """
+    values = np.full((len(faces.pixels), len(PREDICTORS)), np.nan)
+    for column, predictor in enumerate(PREDICTORS):
+        if predictor.thesis or faces.histograms:
+            values[:, column] = predictor.compute(faces)
+    return values
