@@ -1,0 +1,103 @@
+"""95% intervals for rates whose trials are clustered by subject.
+
+All are Clopper-Pearson intervals on an effective number of trials, after Korn and Graubard (1998).
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from covstudy.analysis.questions import Floats
+
+TAIL = 0.025
+Interval = tuple[float, float, float]  # Estimate, low, high.
+
+
+def rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
+    """Return the pooled rate with its 95% interval, from counts per subject.
+
+    Subjects without trials are ignored. The limits are NaN with fewer than two subjects, and so is
+    the rate with none.
+    """
+    events, trials = _tried(events, trials)
+    if len(trials) < 2:
+        return _rate_alone(events, trials)
+    total = trials.sum()
+    rate, share = events.sum() / total, trials / total
+    subjects = 1 / (share**2).sum()
+    sandwich = ((events - rate * trials) ** 2 / (1 - share)).sum() / total**2  # CR2.
+    # The sandwich rests on the few largest subjects, which may happen to be alike.
+    between = _variance_between_subjects(events, trials, rate)
+    exchangeable = between / subjects + (rate * (1 - rate) - between) / total
+    variance = max(sandwich, exchangeable)
+    return _interval(rate, variance, degrees_of_freedom(share), subjects, subjects, total)
+
+
+def two_subject_rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
+    """Like `rate_interval`, for trials that compare two subjects and are counted under both.
+
+    The variance is the jackknife's, leaving out one subject with all its comparisons in either
+    direction. The limits are NaN when one subject takes part in every comparison.
+    """
+    events, trials = _tried(events, trials)
+    total = trials.sum() / 2
+    if len(trials) < 3 or trials.max() == total:
+        return _rate_alone(events, trials)
+    rate, share = events.sum() / trials.sum(), trials / trials.sum()
+    influence = (events - rate * trials) / (total - trials)
+    variance, worst = (influence**2).sum(), influence.max()
+    subjects = 1 / (share**2).sum()
+    subject_pairs = min(subjects * (subjects - 1) / 2, total)
+    sizes = (degrees_of_freedom(share), subjects / 2, subject_pairs, total)
+    # A few subjects draw most false matches, and a sample tends to hold too few of them. So the
+    # upper limit allows for one more like the worst, as Fay and Feuer's (1997) does.
+    _, low, _ = _interval(rate, variance, *sizes)
+    _, _, high = _interval(min(rate + worst, 1), variance + worst**2, *sizes)
+    return float(rate), low, high
+
+
+def degrees_of_freedom(share: Floats) -> float:
+    """Return Bell and McCaffrey's degrees of freedom of a mean, from each subject's share of it."""
+    inflated = share**2 / (1 - share)
+    return float(1 / ((share**2).sum() + inflated.sum() ** 2 - (inflated**2).sum()))
+
+
+def t_quantile(freedom: float) -> float:
+    """Return the number of standard errors on either side of a 95% interval."""
+    return float(special.stdtrit(freedom, 1 - TAIL))
+
+
+def _tried(events: ArrayLike, trials: ArrayLike) -> tuple[Floats, Floats]:
+    events, trials = np.asarray(events, float), np.asarray(trials, float)
+    return events[trials > 0], trials[trials > 0]
+
+
+def _rate_alone(events: Floats, trials: Floats) -> Interval:
+    return float(events.sum() / trials.sum()) if len(trials) else np.nan, np.nan, np.nan
+
+
+def _variance_between_subjects(events: Floats, trials: Floats, rate: float) -> float:
+    """Return the mean covariance of two trials of one subject, each subject counting once."""
+    events, trials = events[trials > 1], trials[trials > 1]
+    both = events * (events - 1) / (trials * (trials - 1))
+    return float((both - 2 * rate * events / trials + rate**2).mean()) if len(trials) else 0.0
+
+
+def _interval(
+    rate: float, variance: float, freedom: float, least: float, clusters: float, total: float
+) -> Interval:
+    """Return the limits on an effective number of trials between `least` and `total`."""
+    measured = variance / (rate * (1 - rate)) if 0 < rate < 1 else 0
+    measured = max(measured * (t_quantile(freedom) / special.ndtri(1 - TAIL)) ** 2, 1 / total)
+
+    def upper(rate: float) -> float:
+        # A sample with few events cannot show how they cluster: the subject who always fails may
+        # not have been drawn. So start from the worst case, in which a cluster is a single trial,
+        # and trust the measured variance as whole clusters' worth of events come in.
+        doubt = 1 / (1 + clusters * rate) ** 2
+        size = max(1 / (doubt / clusters + (1 - doubt) * measured), least)
+        if rate == 1:
+            return 1.0
+        return float(special.betaincinv(size * rate + 1, size * (1 - rate), 1 - TAIL))
+
+    return float(rate), 1 - upper(1 - rate), upper(rate)

@@ -1,0 +1,94 @@
+"""Images that may carry the wrong subject's name."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from covstudy.analysis.questions import Floats
+
+MAX_SUSPECTS = 20
+MAX_CHANCE = 0.005  # Shared among images that fail all mates: a weak matcher needs more proof.
+MATED_QUANTILE = 0.9  # An impostor "matches" if it is closer than this quantile of mated pairs.
+COLUMNS = [
+    *("image", "subject", "other_subject", "impostor", "mates"),
+    *("mate_distance", "impostor_distance", "pointing_back", "other_images", "chance"),
+]
+
+
+def suspect_labels(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.DataFrame:
+    """Return up to 20 probes that fail against all their mates and match another subject.
+
+    A weak matcher loses many correct images too, so each is weighed against the set's own habits.
+    A matcher without distances or impostors yields no suspects.
+
+    Returns
+    -------
+    DataFrame
+        Most suspect first: the `image`, its `subject`, its closest `impostor` and that one's
+        `other_subject`; the number of `mates` it failed against; the mean `mate_distance` to
+        them and the `impostor_distance`; how many (`pointing_back`) of the other subject's
+        probes (`other_images`) have this image as their own closest impostor; and `chance`, a
+        rough share of correct images that would look as suspect. It orders the list, and is no
+        p-value.
+    """
+    if f"{matcher}.impostor_distance" not in pairs:
+        return pd.DataFrame(columns=COLUMNS)
+    probes = _probes(pairs, matcher, subject_of)
+    if probes.empty:
+        return pd.DataFrame(columns=COLUMNS)
+    pointing_back, other_images = _pointing_back(probes)
+    lost = probes["failed"] & (probes["impostor_distance"] < probes["closest_mate"])
+    halves = probes.groupby("half")
+    as_far = halves["mate_distance"].rank(method="max", ascending=False, pct=True)
+    as_close = halves["impostor_distance"].rank(method="max", pct=True)
+    chance = as_far * as_close * _chance_of_pointing(pointing_back, other_images)
+    probes = probes.assign(pointing_back=pointing_back, other_images=other_images, chance=chance)
+
+    mated = pairs[f"{matcher}.distance"].groupby(pairs["half"].fillna(0)).quantile(MATED_QUANTILE)
+    matching = probes["impostor_distance"] <= probes["half"].map(mated)
+    suspects = probes[lost & matching & (chance * lost.sum() <= MAX_CHANCE)]
+    suspects = suspects.sort_values(["chance", "image"], ignore_index=True)
+    # A mislabelled image is the closest impostor of its true mates, and can make them fail too.
+    impostor_place = pd.Index(suspects["image"]).get_indexer(suspects["impostor"])
+    victim = (impostor_place >= 0) & (impostor_place < suspects.index)
+    return suspects.loc[~victim, COLUMNS].head(MAX_SUSPECTS).reset_index(drop=True)
+
+
+def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.DataFrame:
+    """Return one row per probe that has a scored mate and a closest impostor."""
+    distance = pairs[f"{matcher}.distance"].to_numpy(float)
+    scored = np.flatnonzero(np.isfinite(distance + pairs[f"{matcher}.impostor_distance"]))
+    probe = pd.factorize(pairs["probe"])[0][scored]
+    _, first, probe, mates = np.unique(probe, True, True, True)
+    closest = np.full(len(first), np.inf)
+    np.minimum.at(closest, probe, distance[scored])
+    rows = pairs.iloc[scored[first]]
+    image, impostor = (rows[name].to_numpy(object) for name in ("probe", f"{matcher}.impostor"))
+    return pd.DataFrame(
+        {
+            "image": image,
+            "subject": subject_of.reindex(image).to_numpy(object),
+            "other_subject": subject_of.reindex(impostor).to_numpy(object),
+            "impostor": impostor,
+            "half": rows["half"].fillna(0).to_numpy(),
+            "mates": mates,
+            "failed": np.bincount(probe, pairs[f"{matcher}.success"].to_numpy(float)[scored]) == 0,
+            "closest_mate": closest,
+            "mate_distance": np.bincount(probe, distance[scored]) / mates,
+            "impostor_distance": rows[f"{matcher}.impostor_distance"].to_numpy(float),
+        }
+    )
+
+
+def _pointing_back(probes: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Count the other subject's probes whose closest impostor is this image, and all of them."""
+    asked = pd.MultiIndex.from_frame(probes[["other_subject", "image"]])
+    pointing = probes.groupby(["subject", "impostor"], sort=False).size()
+    others = probes["subject"].value_counts().reindex(probes["other_subject"], fill_value=0)
+    return pointing.reindex(asked, fill_value=0).to_numpy(), others.to_numpy()
+
+
+def _chance_of_pointing(pointing_back: Floats, other_images: Floats) -> Floats:
+    """Return the binomial chance of so many pointing back, at the set's usual rate."""
+    usual = (pointing_back.sum() + 1) / (other_images.sum() + 2)
+    return special.bdtrc(pointing_back - 1, other_images, usual)
