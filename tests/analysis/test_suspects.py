@@ -49,7 +49,7 @@ def test_five_planted_wrong_labels_head_the_list(noise, rule):
 def test_a_correct_set_has_hardly_any_suspects_however_weak_the_matcher(noise, rule):
     pairs, subject_of, _ = study(noise, rule=rule)
 
-    assert len(suspect_labels(pairs, "m", subject_of)) <= 2
+    assert len(suspect_labels(pairs, "m", subject_of)) <= 0.01 * len(subject_of)
 
 
 def test_an_image_that_matches_nobody_is_no_suspect():
