@@ -1,0 +1,73 @@
+"""The Bayesian intrapersonal/extrapersonal classifier, its baselines, and their evaluation.
+
+Arrays in, arrays out. Every score is a distance: smaller is a better match.
+"""
+
+from bic._types import Scorer
+from bic.base import Engine
+from bic.bayesian import BayesianMAP, BayesianML, Gaussian
+from bic.blocks import false_matches, pick
+from bic.engines import ENGINES
+from bic.hybrid import Hybrid, HybridScorer, hybrid_accuracy
+from bic.identification import (
+    ListedSearch,
+    cmc,
+    detection_identification_rate,
+    false_alarm_rate,
+    listed_search,
+    search_ranks,
+)
+from bic.linear import LDA, PCA
+from bic.permutation import (
+    Comparison,
+    CountSummary,
+    Trials,
+    compare_counts,
+    hybrid_permutation_counts,
+    permutation_counts,
+    permutation_trials,
+    summarize_counts,
+)
+from bic.ranking import Search, search
+from bic.scorers import vector_scorer
+from bic.storage import load, save
+from bic.verification import det_curve, equal_error_rate, error_rates, threshold_at_fmr
+
+__all__ = [
+    "ENGINES",
+    "LDA",
+    "PCA",
+    "BayesianMAP",
+    "BayesianML",
+    "Comparison",
+    "CountSummary",
+    "Engine",
+    "Gaussian",
+    "Hybrid",
+    "HybridScorer",
+    "ListedSearch",
+    "Scorer",
+    "Search",
+    "Trials",
+    "cmc",
+    "compare_counts",
+    "det_curve",
+    "detection_identification_rate",
+    "equal_error_rate",
+    "error_rates",
+    "false_alarm_rate",
+    "false_matches",
+    "hybrid_accuracy",
+    "hybrid_permutation_counts",
+    "listed_search",
+    "load",
+    "permutation_counts",
+    "permutation_trials",
+    "pick",
+    "save",
+    "search",
+    "search_ranks",
+    "summarize_counts",
+    "threshold_at_fmr",
+    "vector_scorer",
+]

@@ -1,0 +1,136 @@
+"""What the engines share: the interface, the eigen-decomposition and its cut-off."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bic._types import Floats, Ints, Scorer
+from bic.scorers import as_vectors
+
+DEFAULT_SHARE = 0.6
+
+
+def learned() -> Any:
+    """Declare an attribute that `fit` sets."""
+    return field(init=False, repr=False)
+
+
+@dataclass(eq=False)
+class Engine(ABC):
+    """A matcher. The constructor stores settings, `fit` learns, and smaller scores are closer."""
+
+    @abstractmethod
+    def fit(self, images: ArrayLike, subjects: ArrayLike) -> Self:
+        """Learn from images of shape (n_images, n_pixels) and one subject label for each."""
+
+    @abstractmethod
+    def scorer(self, probes: ArrayLike, gallery: ArrayLike) -> Scorer:
+        """Project each image once, and return a function from a slice of probes to distances."""
+
+    def distance(self, probes: ArrayLike, gallery: ArrayLike) -> Floats:
+        """Return all distances, shape (n_probes, n_gallery)."""
+        return self.scorer(probes, gallery)(slice(None))
+
+    def check_fitted(self) -> None:
+        """Raise ValueError unless the engine has been trained."""
+        if not all(hasattr(self, attribute.name) for attribute in fields(self)):
+            raise ValueError(f"This {type(self).__name__} is not trained. Call fit first.")
+
+
+@dataclass(eq=False, kw_only=True)
+class SubspaceEngine(Engine):
+    """An engine that keeps M leading eigenvectors. Give at most one of the three cut-offs.
+
+    Parameters
+    ----------
+    n_components : int
+        M itself.
+    share : float
+        M as a share of the training set's rank, rounded down.
+    energy : float
+        The fewest eigenvectors whose eigenvalues reach this share of the total.
+    """
+
+    n_components: int | None = None
+    share: float | None = None
+    energy: float | None = None
+
+    def _cutoff(self, eigenvalues: Floats, default_limit: int | None = None) -> int:
+        rank = len(eigenvalues)
+        if sum(cut is not None for cut in (self.n_components, self.share, self.energy)) > 1:
+            raise ValueError("Give only one of n_components, share and energy.")
+        if any(cut is not None and not 0 < cut <= 1 for cut in (self.share, self.energy)):
+            raise ValueError("A share or energy must be above 0 and at most 1.")
+        if self.n_components is not None:
+            if not 1 <= self.n_components <= rank:
+                raise ValueError(
+                    f"n_components is {self.n_components}, but the training set supports "
+                    f"1 to {rank}."
+                )
+            return self.n_components
+        if self.energy is not None:
+            totals = np.cumsum(eigenvalues)
+            return int(np.searchsorted(totals, self.energy * totals[-1])) + 1
+        # The nudge keeps 0.29 * 100 from rounding down to 28.
+        count = max(1, int((self.share or DEFAULT_SHARE) * rank + 1e-9))
+        return count if self.share else min(count, default_limit or count)
+
+    def _inputs(self, probes: ArrayLike, gallery: ArrayLike, width: int) -> tuple[Floats, Floats]:
+        right = as_vectors(gallery, width=width)
+        return right if probes is gallery else as_vectors(probes, width=width), right
+
+
+def training_set(images: ArrayLike, subjects: ArrayLike) -> tuple[Floats, Ints]:
+    """Return the images as float64 and the subjects as codes from 0."""
+    images = as_vectors(images)
+    if np.shape(subjects) != (len(images),):
+        raise ValueError(f"There are {len(images)} images but {np.size(subjects)} subject labels.")
+    codes = np.unique(np.asarray(subjects), return_inverse=True)[1]
+    if np.bincount(codes, minlength=1).max() < 2:
+        raise ValueError("Training needs a subject with at least two images.")
+    return images, codes
+
+
+def centered(rows: Floats) -> Floats:
+    """Subtract the mean row. Equal rows give exact zeros, not round-off that passes for rank."""
+    shifted = rows - rows[0]
+    shifted -= shifted.mean(axis=0)
+    return shifted
+
+
+def within_subjects(images: Floats, subjects: Ints) -> Floats:
+    """Return each image less its subject's mean."""
+    deviations = np.empty_like(images)
+    for members in np.split(np.argsort(subjects), np.cumsum(np.bincount(subjects))[:-1]):
+        deviations[members] = centered(images[members])
+    return deviations
+
+
+def principal_axes(
+    rows: Floats, cutoff: Callable[[Floats], int] = len, name: str = "training images"
+) -> tuple[Floats, Floats]:
+    """Decompose the scatter matrix ``rows.T @ rows``.
+
+    Returns
+    -------
+    axes : ndarray of shape (cutoff(eigenvalues), n_columns)
+        Unit eigenvectors, each with its largest entry positive so that runs agree.
+    eigenvalues : ndarray of shape (rank,)
+        All that are not zero, largest first.
+    """
+    snapshot = rows.shape[0] < rows.shape[1]  # Then the smaller matrix has the same eigenvalues.
+    eigenvalues, vectors = np.linalg.eigh(rows @ rows.T if snapshot else rows.T @ rows)
+    eigenvalues = eigenvalues[eigenvalues > eigenvalues[-1] * max(rows.shape) * np.finfo(float).eps]
+    if not eigenvalues.size:
+        raise ValueError(f"The {name} do not differ, so there is nothing to learn from them.")
+    eigenvalues = eigenvalues[::-1].copy()
+    axes = vectors.T[::-1][: cutoff(eigenvalues)].copy()
+    if snapshot:
+        axes = axes @ rows
+        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    return axes, eigenvalues

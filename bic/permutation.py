@@ -1,0 +1,162 @@
+"""The CSU system's permutation analysis (thesis chapter 4).
+
+Every subject has the same number R of images, and image ``subject * R + replicate`` is that row
+(as a probe) and that column (in the gallery) of a distance matrix. Each trial takes one probe and
+one gallery image per subject.
+"""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bic._types import Bools, Floats, Ints
+from bic.hybrid import shortlist
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Which replicate is the probe and which is in the gallery, shape (n_trials, n_subjects)."""
+
+    probe: Ints
+    gallery: Ints
+    n_replicates: int
+
+    def in_gallery(self) -> Bools:
+        """Return whether each image is in each gallery, shape (n_trials, n_images)."""
+        chosen = self.gallery[:, :, None] == np.arange(self.n_replicates)
+        return chosen.reshape(len(chosen), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class CountSummary:
+    """The distribution of a count over the trials. The bounds are where each tail reaches 2.5%."""
+
+    mean: Floats
+    mode: Ints
+    lower: Ints
+    upper: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The first matcher's count less the second's, and the shares of trials that each wins."""
+
+    difference: CountSummary
+    p_first_better: Floats
+    p_second_better: Floats
+
+
+def permutation_trials(
+    n_subjects: int, n_replicates: int, n_trials: int = 10_000, seed: int = 0
+) -> Trials:
+    """Draw trials, to be shared by all the matchers compared.
+
+    Each shuffles the subjects and deals them the R(R - 1) ordered pairs of replicates in turn,
+    always from the first pair. With fewer subjects than pairs, the last pairs are never used.
+    """
+    if n_subjects < 2 or n_replicates < 2 or n_trials < 1:
+        raise ValueError("Permutation needs two subjects with two images each, and one trial.")
+    pairs = np.array(list(permutations(range(n_replicates), 2)), np.int32)
+    hands = np.tile(np.arange(n_subjects, dtype=np.int32) % len(pairs), (n_trials, 1))
+    dealt = np.random.default_rng(seed).permuted(hands, axis=1)
+    return Trials(pairs[dealt, 0], pairs[dealt, 1], n_replicates)
+
+
+def permutation_counts(distances: ArrayLike, trials: Trials, max_rank: int | None = None) -> Ints:
+    """Return how many probes are recognised within each rank, shape (n_trials, max_rank).
+
+    `max_rank` defaults to the number of subjects. A tie counts against the mate. NaN is a failure
+    to acquire: such a mate is never recognised, and such an impostor is never ahead.
+    """
+    return _cumulative_counts(_ranks(_matrix(distances, trials), trials), max_rank)
+
+
+def hybrid_permutation_counts(
+    first: ArrayLike,
+    second: ArrayLike,
+    trials: Trials,
+    n_candidates: int = 5,
+    max_rank: int | None = None,
+) -> Ints:
+    """Return `permutation_counts` for a hybrid, from the distance matrices of its two stages."""
+    first, second = _matrix(first, trials), _matrix(second, trials)
+    if n_candidates < 1 or np.isnan(first).any() or np.isnan(second).any():
+        raise ValueError("A hybrid needs at least one candidate, and distances without NaN.")
+    ranks, size = _ranks(first, trials), trials.n_replicates
+    in_gallery = np.ascontiguousarray(trials.in_gallery().T)
+    for image in range(len(first)):
+        subject, replicate = divmod(image, size)
+        listed = np.flatnonzero(
+            (trials.probe[:, subject] == replicate) & (ranks[:, subject] <= n_candidates)
+        )
+        target = second[image, subject * size + trials.gallery[listed, subject]]
+        impostors = np.where(np.arange(len(first)) // size == subject, np.nan, first[image])
+        # Walk outwards from the probe, until every trial's shortlist is full.
+        places, rank = np.full(len(listed), n_candidates - 1), np.ones(len(listed), int)
+        for rival in shortlist(impostors, second[image], len(impostors)):
+            if not places.any():
+                break
+            enters = in_gallery[rival, listed] & (places > 0)
+            places -= enters
+            rank += enters & (second[image, rival] <= target)
+        ranks[listed, subject] = rank
+    return _cumulative_counts(ranks, max_rank)
+
+
+def _matrix(distances: ArrayLike, trials: Trials) -> Floats:
+    matrix, n_images = np.asarray(distances), trials.probe.shape[1] * trials.n_replicates
+    if matrix.shape != (n_images, n_images):
+        raise ValueError(f"The trials need {n_images} x {n_images} distances, not {matrix.shape}.")
+    return matrix
+
+
+def _bit_sets(members: Bools) -> Ints:
+    """Pack the last axis into 64-bit words."""
+    packed = np.packbits(members, axis=-1)
+    padding = [(0, 0)] * (packed.ndim - 1) + [(0, -packed.shape[-1] % 8)]
+    return np.ascontiguousarray(np.pad(packed, padding)).view(np.uint64)
+
+
+def _ranks(distances: Floats, trials: Trials) -> Floats:
+    """Return each probe's rank, shape (n_trials, n_subjects), and infinity if not acquired.
+
+    A rank counts the images that are both ahead of the mate and in the trial's gallery. As bit
+    sets, 64 images are intersected and counted at once.
+    """
+    galleries, size = _bit_sets(trials.in_gallery()), trials.n_replicates
+    ranks = np.empty(trials.probe.shape, np.float32, order="F")
+    for subject in range(ranks.shape[1]):
+        own = slice(subject * size, (subject + 1) * size)
+        ahead = distances[own, None, :] <= distances[own, own, None]  # (probe, mate, image)
+        pair = trials.probe[:, subject], trials.gallery[:, subject]
+        # The mate is in both sets, which supplies the 1 that ranks start from.
+        counts = np.bitwise_count(_bit_sets(ahead)[pair] & galleries).sum(axis=1)
+        ranks[:, subject] = np.where(counts > 0, counts, np.inf)
+    return ranks
+
+
+def _cumulative_counts(ranks: Floats, max_rank: int | None) -> Ints:
+    n_trials, n_subjects = ranks.shape
+    width = (max_rank or n_subjects) + 1  # The last column takes every later rank.
+    cells = np.minimum(ranks, width).astype(int) - 1 + width * np.arange(n_trials)[:, None]
+    counts = np.bincount(cells.ravel(), minlength=n_trials * width).reshape(n_trials, width)
+    return counts[:, :-1].cumsum(axis=1)
+
+
+def summarize_counts(counts: ArrayLike) -> CountSummary:
+    """Summarise counts of shape (n_trials,) or (n_trials, n_ranks) over the trials."""
+    ordered = np.sort(np.asarray(counts), axis=0)
+    tail = (len(ordered) - 1) // 40  # The position at which 2.5% of the trials is reached.
+    smallest = ordered[0]
+    mode = smallest + np.apply_along_axis(lambda c: np.bincount(c).argmax(), 0, ordered - smallest)
+    return CountSummary(ordered.mean(axis=0), mode, ordered[tail], ordered[-1 - tail])
+
+
+def compare_counts(first: ArrayLike, second: ArrayLike) -> Comparison:
+    """Compare two matchers' counts from the same trials, at one rank or at each."""
+    if np.shape(first) != np.shape(second):
+        raise ValueError("The two matchers' counts must come from the same trials and ranks.")
+    lead = np.asarray(first, int) - np.asarray(second, int)
+    return Comparison(summarize_counts(lead), (lead > 0).mean(axis=0), (lead < 0).mean(axis=0))

@@ -1,0 +1,164 @@
+"""Distances between two sets of vectors, a block of rows at a time."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from bic._types import Floats, Ints, Scorer
+
+
+@dataclass(eq=False)
+class ProductScorer:
+    """``offset - u·v``."""
+
+    probes: Floats
+    gallery: Floats
+    offset: float = 0
+
+    def __call__(self, rows: slice) -> Floats:
+        block = -self.probes[rows] @ self.gallery.T
+        if self.offset:
+            block += self.offset
+        return block
+
+
+@dataclass(eq=False)
+class QuadraticScorer:
+    """``probe_term + gallery_term - 2 u·v``, or its square root."""
+
+    probes: Floats
+    gallery: Floats
+    probe_terms: Floats
+    gallery_terms: Floats
+    root: bool = False
+
+    def __call__(self, rows: slice) -> Floats:
+        # Scaling afterwards lets BLAS do half the work when a set meets itself whole.
+        block = self.probes[rows] @ self.gallery.T
+        block *= -2
+        block += self.gallery_terms
+        block += self.probe_terms[rows, None]
+        if self.root:
+            # Near-equal sums were subtracted, so round-off can go below zero.
+            np.sqrt(np.abs(block, out=block), out=block)
+        return block
+
+
+@dataclass(eq=False)
+class CityBlockScorer:
+    """``Σ |u - v|``."""
+
+    probes: Floats
+    gallery: Floats
+
+    def __call__(self, rows: slice) -> Floats:
+        from scipy.spatial.distance import cdist  # Slow to import, and rarely needed.
+
+        return cdist(self.probes[rows], self.gallery, "cityblock")
+
+
+@dataclass(eq=False)
+class TiedScorer:
+    """Another scorer, with exact results for identical vectors."""
+
+    scorer: Scorer
+    copies: Ints  # Gallery positions that repeat an earlier vector,
+    originals: Ints  # and the positions that they repeat.
+    zero_at: Ints  # Per probe, the gallery position at distance 0, or -1.
+
+    def __call__(self, rows: slice) -> Floats:
+        block = self.scorer(rows)
+        zero_at = self.zero_at[rows]
+        block[zero_at >= 0, zero_at[zero_at >= 0]] = 0
+        if self.copies.size:
+            for row in block:
+                row[self.copies] = row[self.originals]
+        return block
+
+
+def tie_copies(scorer: Scorer, probes: Floats, gallery: Floats, *, zero: bool) -> Scorer:
+    """Make identical gallery vectors tie, and with `zero` be at distance 0 from an equal probe.
+
+    BLAS rounds a product according to its place in the matrix, which would otherwise decide
+    whether a mate beats an impostor that is its copy.
+    """
+    first: dict[bytes, int] = {}
+    original = np.array([first.setdefault(_digest(v), n) for n, v in enumerate(gallery)], int)
+    if not zero:
+        zero_at = np.full(len(probes), -1)
+    elif probes is gallery:
+        zero_at = original
+    else:
+        zero_at = np.array([first.get(_digest(v), -1) for v in probes], int)
+    copies = np.flatnonzero(original != np.arange(len(gallery)))
+    return TiedScorer(scorer, copies, original[copies], zero_at)
+
+
+def _digest(vector: Floats) -> bytes:
+    return hashlib.sha256((vector + 0.0).data).digest()  # Adding 0 turns -0 into 0.
+
+
+def squared_norms(vectors: Floats) -> Floats:
+    return np.einsum("ij,ij->i", vectors, vectors)
+
+
+def norms(vectors: Floats) -> Floats:
+    """Return a column of lengths to divide by: 1 for a zero vector, so that it stays zero."""
+    lengths = np.sqrt(squared_norms(vectors))
+    return np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def euclidean_scorer(probes: Floats, gallery: Floats, *, root: bool = True) -> Scorer:
+    return QuadraticScorer(probes, gallery, squared_norms(probes), squared_norms(gallery), root)
+
+
+def as_vectors(
+    values: ArrayLike, dtype: DTypeLike = np.float64, width: int | None = None
+) -> Floats:
+    """Return a finite array of shape (n, width), or raise ValueError."""
+    vectors = np.ascontiguousarray(values, dtype=dtype)
+    if vectors.ndim != 2 or not vectors.shape[1]:
+        raise ValueError(f"Expected one flat vector per row, but the shape is {vectors.shape}.")
+    if width is not None and vectors.shape[1] != width:
+        raise ValueError(f"Expected vectors of {width} values, but they have {vectors.shape[1]}.")
+    if not np.isfinite(vectors).all():
+        raise ValueError("The vectors hold NaN or infinite values. Leave those rows out.")
+    return vectors
+
+
+def vector_scorer(probes: ArrayLike, gallery: ArrayLike, metric: str = "cosine") -> Scorer:
+    """Return a scorer for embeddings, which computes in float32 if both sets are float32.
+
+    Parameters
+    ----------
+    probes, gallery : arrays of shape (n_probes, width) and (n_gallery, width)
+        Pass the same object twice to hold it in memory once.
+    metric : "cosine" or "euclidean"
+        "cosine" gives minus the cosine, so that smaller is closer.
+    """
+    if metric not in ("cosine", "euclidean"):
+        raise ValueError(f"Unknown metric {metric!r}. Choose 'cosine' or 'euclidean'.")
+    same = probes is gallery
+    dtype = np.result_type(np.asarray(probes), np.asarray(gallery), np.float32)
+    gallery = as_vectors(gallery, dtype)
+    probes = gallery if same else as_vectors(probes, dtype, gallery.shape[1])
+    if metric == "cosine":
+        right = _directions(gallery)
+        scorer: Scorer = ProductScorer(right if same else _directions(probes), right)
+    else:
+        # Far from the origin, the squares would cancel and leave only round-off.
+        center = gallery.sum(axis=0) / max(len(gallery), 1)
+        right = gallery - center
+        scorer = euclidean_scorer(right if same else probes - center, right)
+    return tie_copies(scorer, probes, gallery, zero=metric == "euclidean")
+
+
+def _directions(vectors: Floats) -> Floats:
+    largest = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))
+    if not largest.all():
+        raise ValueError("A zero vector has no cosine. Leave those rows out.")
+    scaled = vectors / largest[:, None]  # Keeps the squares within float32's range.
+    scaled /= norms(scaled)
+    return scaled
