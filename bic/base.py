@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +12,6 @@ from bic._types import Floats, Ints, Scorer
 from bic.scorers import as_vectors
 
 DEFAULT_SHARE = 0.6
-
-
-def learned() -> Any:
-    """Declare an attribute that `fit` sets."""
-    return field(init=False, repr=False)
 
 
 @dataclass(eq=False)

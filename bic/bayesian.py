@@ -3,7 +3,7 @@
 A difference Δ is always the probe less the gallery image.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from bic._types import Floats, Ints, Scorer
 from bic.base import (
     SubspaceEngine,
     centered,
-    learned,
     principal_axes,
     training_set,
     within_subjects,
@@ -56,10 +55,9 @@ class BayesianEngine(SubspaceEngine):
     """What ML and MAP share. A cut-off of `SubspaceEngine` applies to each class."""
 
     default_limit: ClassVar[int]
-    center_: Floats = (
-        learned()
-    )  # Subtracted from both images, which spares their squares round-off.
-    intrapersonal_: Gaussian = learned()
+    # Subtracted from both images, which spares their squares round-off.
+    center_: Floats = field(init=False, repr=False)
+    intrapersonal_: Gaussian = field(init=False, repr=False)
 
     def _fit_intrapersonal(self, images: Floats, within: Floats, sizes: Ints) -> None:
         # A subject's n(n - 1) ordered differences have 2n times the scatter of its n images.
@@ -149,7 +147,7 @@ class BayesianMAP(BayesianEngine):
     """
 
     default_limit = 30
-    extrapersonal_: Gaussian = learned()
+    extrapersonal_: Gaussian = field(init=False, repr=False)
 
     def fit(self, images: ArrayLike, subjects: ArrayLike) -> Self:
         """Learn from all ordered pairs of images, without listing them."""

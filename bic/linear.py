@@ -1,7 +1,7 @@
 """PCA and LDA, with the conventions and distance measures of the CSU system."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
@@ -12,7 +12,6 @@ from bic._types import Floats, Scorer
 from bic.base import (
     SubspaceEngine,
     centered,
-    learned,
     principal_axes,
     training_set,
     within_subjects,
@@ -77,9 +76,9 @@ class LinearEngine(SubspaceEngine):
 
     measures: ClassVar[dict[str, Measure]]
     measure: str = "euclidean"
-    mean_: Floats = learned()
-    components_: Floats = learned()
-    eigenvalues_: Floats = learned()
+    mean_: Floats = field(init=False, repr=False)
+    components_: Floats = field(init=False, repr=False)
+    eigenvalues_: Floats = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.measure not in self.measures:

@@ -127,7 +127,7 @@ def _ranks(distances: Floats, trials: Trials) -> Floats:
     """
     galleries, size = _bit_sets(trials.in_gallery()), trials.n_replicates
     ranks = np.empty(trials.probe.shape, np.float32, order="F")
-    for subject in range(ranks.shape[1]):
+    for subject in range(len(distances) // size):
         own = slice(subject * size, (subject + 1) * size)
         ahead = distances[own, None, :] <= distances[own, own, None]  # (probe, mate, image)
         pair = trials.probe[:, subject], trials.gallery[:, subject]

@@ -105,7 +105,7 @@ def search(
         goal = guess_bracket(_pilot_sample(scorer, labels, height), check_fmr(fmr))
     while True:
         tally = Tally(goal) if isinstance(goal, Bracket) else None
-        work = partial(_search_block, scorer, labels, tally and tally.bracket, step)
+        work = partial(_search_block, scorer, labels, tally.bracket if tally else None, step)
         parts = []
         for part, counted in map(work, blocks):
             parts.append(part)

@@ -42,9 +42,9 @@ def load(path: str | os.PathLike[str]) -> Engine:
     """Read what `save` wrote. Raises ValueError for any other content."""
     with Path(path).open("rb") as file:
         try:
+            if zipfile.ZipFile(file).testzip() is not None:  # Before any array's shape is believed.
+                raise zipfile.BadZipFile("wrong checksum")
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                if arrays.zip.testzip() is not None:  # Before any array's header is believed.
-                    raise zipfile.BadZipFile("wrong checksum")
                 header = json.loads(str(arrays["header"]))
                 if header["format"] == FORMAT:
                     return _decode(header["engine"], arrays)

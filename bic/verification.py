@@ -4,7 +4,7 @@ A comparison is a match when its distance is at most the threshold. NaN is a fai
 and is left out of every rate, as in bob.measure. A rate over no comparisons is NaN.
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,7 +74,9 @@ def equal_error_rate(mated: ArrayLike, impostors: ArrayLike) -> float:
     if not mates.size or not others.size:
         return np.nan
     thresholds = np.sort(np.concatenate([[-np.inf], mates, others]))
-    crossing = bisect_left(thresholds, True, key=lambda t: np.greater(*_rates(mates, others, t)))
+    crossing = bisect_right(
+        thresholds, 0, key=lambda t: np.subtract(*_rates(mates, others, t)).item()
+    )
     fmr, fnmr = _rates(mates, others, thresholds[max(crossing - 1, 0) : crossing + 1])
     return float(fmr[0] if fmr[0] == fnmr[0] else (fmr + fnmr).min() / 2)
 
