@@ -1,0 +1,35 @@
+"""Readers of everything that users bring. None of them decodes an image.
+
+Each format has one small reader, and each ends in a `Listing`, `Embeddings`, `Scores` or a frame
+of covariates. All tables go through `tables.read_table`, and all joins through `names`.
+"""
+
+from covstudy.inputs.comparisons import Scores
+from covstudy.inputs.embeddings import Embeddings, read_embeddings
+from covstudy.inputs.eyes import EYE_COLUMNS, read_eyes
+from covstudy.inputs.metadata import read_metadata
+from covstudy.inputs.names import Join, match_names
+from covstudy.inputs.outcomes import Outcomes, Pairs, read_covariates, read_outcomes, read_pairs
+from covstudy.inputs.scores import read_scores
+from covstudy.inputs.sources import Listing, listing_from_names, read_image_list, read_source
+
+__all__ = [
+    "EYE_COLUMNS",
+    "Embeddings",
+    "Join",
+    "Listing",
+    "Outcomes",
+    "Pairs",
+    "Scores",
+    "listing_from_names",
+    "match_names",
+    "read_covariates",
+    "read_embeddings",
+    "read_eyes",
+    "read_image_list",
+    "read_metadata",
+    "read_outcomes",
+    "read_pairs",
+    "read_scores",
+    "read_source",
+]

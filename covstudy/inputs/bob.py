@@ -1,0 +1,74 @@
+"""Score files of the bob toolbox, which compare probes with enrolled models."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from covstudy.inputs.comparisons import Scores, Side, comparisons, side
+from covstudy.inputs.table import Labels, Table
+
+# The files without a header, under the names that bob's CSV files use.
+BOB_HEADERS = {
+    4: ["bio_ref_subject_id", "probe_subject_id", "probe_key", "score"],
+    5: ["bio_ref_subject_id", "bio_ref_template_id", "probe_subject_id", "probe_key", "score"],
+}
+_IDS = ("key", "template_id", "reference_id")
+BOB_NAMES = [prefix + name for prefix in ("probe_", "bio_ref_") for name in (*_IDS, "subject_id")]
+
+
+def is_bob(table: Table) -> bool:
+    return table.find("bio_ref_subject_id") is not None
+
+
+def read_bob(table: Table) -> Scores:
+    probes = _probes(table)
+    models = _models(table, probes)
+    scores = comparisons(
+        table.where,
+        replace(probes, metadata=_metadata(table, "probe_", probes)),
+        replace(models, metadata=_metadata(table, "bio_ref_", models)),
+        table.numbers(table.require("score")),
+    )
+    if scores.metadata is None or scores.metadata.columns.empty:
+        return replace(scores, metadata=None)
+    # Joining two sides with different levels leaves plain text.
+    text = [name for name, kind in scores.metadata.dtypes.items() if kind != np.float64]
+    levels = {c: scores.metadata[c].map(str, na_action="ignore").astype("category") for c in text}
+    return replace(scores, metadata=scores.metadata.assign(**levels))
+
+
+def _probes(table: Table) -> Side:
+    subjects = table.labels(table.require("probe_subject_id"))
+    if column := table.find(*(f"probe_{name}" for name in _IDS)):
+        labels = table.labels(column)
+        if len(labels.names) > 1 or len(subjects.names) == 1:
+            return side(labels, subjects)
+    # One label for everybody is a dummy.
+    rows = np.arange(len(table))
+    names = np.array([f"probe {row + 1}" for row in rows], dtype=object)
+    return Side(rows, names, subjects.values(), is_template=True)
+
+
+def _models(table: Table, probes: Side) -> Side:
+    subjects = table.labels(table.require("bio_ref_subject_id"))
+    if column := table.find("bio_ref_template_id", "bio_ref_reference_id", "bio_ref_key"):
+        labels = table.labels(column)
+    else:
+        # Without labels, a subject's second model shows only as its second score for a probe.
+        meetings = pd.Series(probes.codes.astype(np.int64) * len(subjects.names) + subjects.codes)
+        turn = meetings.groupby(meetings, sort=False).cumcount().to_numpy(np.int32)
+        labels = Labels(turn, np.array([str(n + 1) for n in range(turn.max() + 1)], dtype=object))
+    models = side(labels, subjects)
+    return replace(
+        models, names="model " + models.names + " of " + models.subjects, is_template=True
+    )
+
+
+def _metadata(table: Table, prefix: str, part: Side) -> pd.DataFrame:
+    columns = [c for c in table.columns if c.startswith(prefix) and c not in BOB_NAMES]
+    if not columns:
+        return pd.DataFrame(index=range(len(part.names)))
+    first = np.unique(part.codes, return_index=True)[1]
+    cells = {column.removeprefix(prefix): table.columns[column].take(first) for column in columns}
+    return replace(table, columns=cells, rows=np.asarray(table.rows)[first]).covariates()

@@ -1,0 +1,152 @@
+"""A matcher's embeddings: one vector per image."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from covstudy.errors import InputError
+from covstudy.inputs.folders import refuse_many
+from covstudy.inputs.names import first_rows
+from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, some
+from covstudy.inputs.tables import TableSource, read_table
+from covstudy.inputs.text import parsing
+
+_VECTOR_COLUMNS = ("embedding", "embeddings", "vector", "features", "feature", "descriptor")
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """`vectors` has shape (n_images, n_dimensions); a row of zeros is a failure to acquire."""
+
+    name: str
+    images: NDArray
+    subjects: NDArray | None
+    vectors: NDArray[np.floating]
+
+
+def read_embeddings(source: TableSource | Mapping | tuple) -> Embeddings:
+    """Read an .npz file, a table, a mapping with image and embedding, or (names, vectors)."""
+    if isinstance(source, tuple):
+        source = dict(zip(("image", "embedding"), source, strict=False))
+    if isinstance(source, Mapping):
+        return _from_mapping(source, "the embeddings")
+    suffix = Path(source).suffix.lower() if isinstance(source, str | Path) else ""
+    if suffix == ".npz":
+        return _from_mapping(_load_npz(Path(source)), str(source))
+    if suffix in (".npy", ".pkl", ".pickle", ".pt"):
+        raise InputError(
+            f"{source}: {suffix} files are not read. Save the names and the vectors with "
+            "numpy.savez(file, image=names, embedding=vectors)."
+        )
+    table = read_table(source)
+    # DeepFace's "identity" is the image's path.
+    key = table.find(*IMAGE_COLUMNS, "name", "identity")
+    if key is None:
+        key = "" if "" in table.columns and not table.holds_numbers("") else table.require("image")
+    subject = table.find(*SUBJECT_COLUMNS)
+    subjects = table.text(subject) if subject not in (None, key) and subject else None
+    return _embeddings(table.where, table.text(key), subjects, _table_vectors(table))
+
+
+def _load_npz(path: Path) -> dict[str, NDArray | None]:
+    with parsing(path, ".npz"), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        try:
+            wanted = ("image", "subject", "embedding")
+            return {key: archive[key] if key in wanted else None for key in archive}
+        except ValueError as error:
+            if "pickle" not in str(error):
+                raise
+            raise InputError(
+                f"{path} holds Python objects, which are unsafe to load. Save the names as "
+                "numpy.array(names, dtype=str), and the embeddings as one array of numbers."
+            ) from None
+
+
+def _from_mapping(arrays: Mapping, where: str) -> Embeddings:
+    if "image" not in arrays or "embedding" not in arrays:
+        raise InputError(f"{where} has {some(arrays)}, but needs 'image' and 'embedding'.")
+    subjects = _as_text(arrays["subject"], where) if "subject" in arrays else None
+    vectors = arrays["embedding"]
+    if not isinstance(vectors, np.ndarray) or vectors.dtype == object:
+        vectors = _stack(vectors.to_numpy() if hasattr(vectors, "to_numpy") else vectors, where)
+    return _embeddings(where, _as_text(arrays["image"], where), subjects, vectors)
+
+
+def _as_text(names: Sequence, where: str) -> NDArray:
+    try:
+        return np.asarray(names).astype(str).astype(object).ravel()
+    except ValueError:
+        raise InputError(f"{where}: the names are not text. Save them with dtype=str.") from None
+
+
+def _table_vectors(table: Table) -> NDArray:
+    column = table.find(*_VECTOR_COLUMNS)
+    if column is None:
+        return np.column_stack([table.numbers(name) for name in _dimensions(table)])
+    if pa.types.is_nested(table.columns[column].type):
+        return _stack(table.columns[column].to_numpy(), table.where)
+    # A list that was saved as text: "[0.1, 0.2]".
+    cells = table.text(column, required=False)
+    return _stack([re.findall(r"[^][(),\s]+", cell) for cell in cells], table.where)
+
+
+def _dimensions(table: Table) -> list[str]:
+    """Return the longest series of numbered columns, so that no id or age joins the vector."""
+    series: dict[tuple[str, str], dict[int, str]] = {}
+    for column in table.columns:
+        if match := re.fullmatch(r"(.*?)(\d+)(\D*)", column.lower()):
+            series.setdefault((match[1], match[3]), {})[int(match[2])] = column
+    longest, second, *_ = [*sorted(series.values(), key=len, reverse=True), {}, {}]
+    if len(longest) < 2 or len(longest) == len(second):
+        raise InputError(
+            f"{table.where}: cannot tell which of {some(table.columns)} are the embedding. Number "
+            "those columns and no others (e0, e1, …), or give one column of lists, 'embedding'."
+        )
+    return [longest[number] for number in sorted(longest)]
+
+
+def _stack(rows: Sequence | NDArray, where: str) -> NDArray:
+    """Join vectors of one length into an array. Missing and empty ones become zeros."""
+    try:
+        vectors = [np.asarray([] if row is None else row, float).ravel() for row in rows]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{where}: an embedding is not a list of numbers ({error}).") from None
+    vectors = [vector if np.isfinite(vector).any() else vector[:0] for vector in vectors]
+    lengths = sorted({len(vector) for vector in vectors} - {0})
+    if len(lengths) != 1:
+        raise InputError(
+            f"{where} has embeddings of length {some(lengths or [0])}. Give one length for all, "
+            "and check that the file is whole."
+        )
+    return np.array([vector if len(vector) else np.zeros(lengths[0]) for vector in vectors])
+
+
+def _embeddings(
+    where: str, images: NDArray, subjects: NDArray | None, vectors: NDArray
+) -> Embeddings:
+    refuse_many(len(images), where)
+    if vectors.ndim == 3 and vectors.shape[1] == 1:  # Stacked batches of one.
+        vectors = vectors[:, 0]
+    if vectors.ndim != 2 or len(vectors) != len(images) or not vectors.size:
+        raise InputError(
+            f"{where} has {len(images):,} names, and embeddings of shape {vectors.shape}. Give "
+            "one row of numbers per name."
+        )
+    if vectors.dtype.kind not in "fiub":
+        raise InputError(f"{where}: the embeddings are {vectors.dtype}. Save them as numbers.")
+    if subjects is not None and len(subjects) != len(images):
+        raise InputError(f"{where} has {len(images):,} names but {len(subjects):,} subjects.")
+    vectors = vectors.astype(np.promote_types(vectors.dtype, np.float32), copy=False)
+    finite = np.isfinite(vectors).all(axis=1, keepdims=True)
+    if not finite.all():
+        vectors = np.where(finite, vectors, 0)
+    names = Labels.of(images)
+    if len(names.names) < len(images):
+        vectors = vectors[first_rows(names, vectors, where)]
+        subjects = None if subjects is None else subjects[first_rows(names, subjects, where)]
+    return Embeddings(Path(where).name, names.names, subjects, vectors)

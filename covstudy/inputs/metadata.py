@@ -1,0 +1,137 @@
+"""Covariates by image or by subject, joined on whichever column is the key."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from covstudy.errors import InputError
+from covstudy.inputs.folders import refuse_many
+from covstudy.inputs.names import UNMATCHED, Join, NameIndex, audit, first_rows, is_image
+from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
+from covstudy.inputs.tables import TableSource, read_table
+
+_KEY_NAMES = {"images": IMAGE_COLUMNS, "subjects": SUBJECT_COLUMNS}
+
+
+@dataclass
+class _Key:
+    """One way to join: a column, read as names of images or of subjects."""
+
+    column: str
+    unit: str
+    labels: Labels
+    found: NDArray[np.intp]  # Per distinct name, the position of its image or subject.
+    is_numeric: bool
+
+    @property
+    def is_named(self) -> bool:
+        return plain(self.column) in _KEY_NAMES[self.unit]
+
+    @property
+    def is_plausible(self) -> bool:
+        """Ages and row numbers can match numbered subjects by chance."""
+        return self.is_named or not self.is_numeric
+
+    @property
+    def merit(self) -> tuple:
+        return self.is_plausible, int((self.found >= 0).sum()), self.is_named, self.unit == "images"
+
+    def by_row(self) -> NDArray[np.intp]:
+        return np.maximum(self.found, UNMATCHED)[self.labels.codes]
+
+
+def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
+    """Return a table's covariates with a row for each image of a listing, and the audit."""
+    table = read_table(source)
+    refuse_many(len(table), table.where)
+    subjects = Labels.of(listing_images["subject"].to_numpy())
+    keys = list(_keys(table, NameIndex(listing_images["image"]), subjects.names))
+    key = _choose(keys, table, listing_images)
+    if is_image(key.column) or key.column in subjects.names:
+        raise InputError(f"{table.where} starts with {key.column!r}. Add a row of column names.")
+
+    rows = np.flatnonzero(key.by_row() >= 0)
+    targets = key.by_row()[rows]
+    truth = {key.unit: targets}
+    if key.unit == "images":
+        truth["subjects"] = subjects.codes[targets]
+    repeats = [k.column for k in keys if np.array_equal(k.by_row()[rows], truth.get(k.unit, []))]
+    covariates = table.covariates(without=[*repeats, table.find("subject"), table.find("image")])
+    for column in covariates:
+        if column.endswith(".scalar"):  # OFIQ writes -1 for "not assessed".
+            covariates[column] = covariates[column].mask(covariates[column] == -1)
+
+    first = first_rows(Labels.of(key.labels.values()[rows]), covariates.iloc[rows], table.where)
+    wanted = np.arange(len(listing_images)) if key.unit == "images" else subjects.codes
+    aligned = covariates.iloc[rows[first]].set_axis(targets[first]).reindex(wanted)
+    for column in aligned.select_dtypes("category"):
+        aligned[column] = aligned[column].cat.remove_unused_categories()
+    filled = key.labels.names != ""
+    join = audit(
+        f"{table.name}, by " + (f"column {key.column!r}" if key.column else "its first column"),
+        key.labels.names[filled],
+        key.found[filled],
+        int((~np.isin(wanted, targets)).sum()),
+        key.unit,
+    )
+    return aligned.set_axis(listing_images.index), join
+
+
+def _keys(table: Table, images: NameIndex, subjects: NDArray) -> Iterator[_Key]:
+    """Yield every way in which a column matches something."""
+    for column in table.columns:
+        is_named = plain(column) in (*IMAGE_COLUMNS, *SUBJECT_COLUMNS, "id")
+        is_numeric = table.holds_numbers(column)
+        if is_numeric and not is_named and (not column or _has_fractions(table, column)):
+            continue
+        labels = table.labels(column, required=False)
+        by_subject = pd.Index(subjects).get_indexer(labels.names)
+        if plain(column) in (*SUBJECT_COLUMNS, "id") and (by_subject < 0).all():
+            by_subject = _match_by_number(labels.names, subjects)
+        for unit, found in (("images", images.locate(labels.names)), ("subjects", by_subject)):
+            if (found >= 0).any():
+                yield _Key(column, unit, labels, found, is_numeric)
+
+
+def _has_fractions(table: Table, column: str) -> bool:
+    return any(re.search(r"[.,]\d*[1-9]", str(cell)) for cell in table.columns[column][:20])
+
+
+def _match_by_number(names: NDArray, subjects: NDArray) -> NDArray[np.intp]:
+    """Match 1 to S0001, as MEDS needs, if all subjects are one prefix and their own number."""
+    parts = [match for s in subjects if (match := re.fullmatch(r"(\D*)0*(\d+)", s))]
+    positions = {part[2]: position for position, part in enumerate(parts)}
+    if len(positions) < len(subjects) or len({part[1] for part in parts}) > 1:
+        return np.full(len(names), UNMATCHED)
+    numbers = [re.sub(r"^0+\B", "", name) for name in names]
+    counts = Counter(numbers)
+    return np.array([positions.get(n, UNMATCHED) if counts[n] == 1 else UNMATCHED for n in numbers])
+
+
+def _choose(keys: list[_Key], table: Table, images: pd.DataFrame) -> _Key:
+    if any(key.unit == "images" and key.is_plausible for key in keys):
+        # A sheet with a row per image also names subjects, but cannot be joined on them.
+        keys = [k for k in keys if k.unit == "images" or len(k.labels.names) == len(table)]
+    named = table.find(*IMAGE_COLUMNS, *SUBJECT_COLUMNS)
+    # A bare number is no key if the table has a column meant as one, even if that matches nothing.
+    keys = [key for key in keys if key.is_plausible or named is None or plain(key.column) == "id"]
+    if not keys:
+        column = next(iter(table.columns)) if named is None else named
+        raise InputError(
+            f"No column of {table.where} names the images ({some(images['image'], 3)}) or the "
+            f"subjects ({some(images['subject'].unique(), 3)}). Its column {column!r} has "
+            f"{some(table.labels(column, required=False).names, 3)}. Add a column that does."
+        )
+    best = max(keys, key=lambda key: key.merit)
+    for key in keys:
+        if key.merit == best.merit and not np.array_equal(key.by_row(), best.by_row()):
+            raise InputError(
+                f"{table.where}: the columns {best.column!r} and {key.column!r} match equally many "
+                f"{key.unit}. Call the key {key.unit[:-1]!r}."
+            )
+    return best

@@ -1,0 +1,173 @@
+"""Matching the names in one file to the images of a study, and the audit of that join."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from covstudy.errors import InputError
+from covstudy.inputs.table import Labels, some
+
+Names: TypeAlias = Sequence[str] | NDArray | pd.Series
+
+IMAGE_EXTENSIONS = frozenset(
+    {"jpg", "jpeg", "jpe", "jfif", "png", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff"}
+    | {"webp", "jp2", "j2k", "avif", "sfi"}
+)
+# Only known endings are extensions: Yale's subject01.happy is not subject01.sad.
+_EXTENSIONS = IMAGE_EXTENSIONS | {"nrm", "heic", "npy", "npz", "mat", "txt", "bin", "hdf5", "pt"}
+
+UNMATCHED, AMBIGUOUS = -1, -2
+# Ways to match, closest first, each as (ignore the extension, ignore leading folders).
+_TIERS = ([(False, False)], [(True, False), (False, True)], [(True, True)])
+
+
+@dataclass(frozen=True)
+class Join:
+    """How many of a file's distinct names were matched. Its text holds no absolute path."""
+
+    what: str
+    matched: int
+    total: int
+    images_without: int
+    examples: tuple[str, ...] = ()
+    ambiguous: int = 0
+    unit: str = "images"
+
+    def __str__(self) -> str:
+        text = f"{self.what}: {self.matched:,} of {self.total:,} names matched {self.unit}"
+        if self.images_without:
+            plural = "s" * (self.images_without > 1)
+            text += f", and {self.images_without:,} image{plural} got nothing"
+        if self.examples:
+            doubt = f" ({self.ambiguous:,} ambiguous)" if self.ambiguous else ""
+            text += f". Not matched{doubt}: {some(self.examples, 3)}"
+        return text if text.endswith("…") else text + "."
+
+
+class NameIndex:
+    """Finds images by name, in time linear in the number of names."""
+
+    def __init__(self, images: Names) -> None:
+        self._images = [str(image) for image in np.asarray(images, dtype=object)]
+        self._exact = _positions((image, i) for i, image in enumerate(self._images))
+        self._tables: dict[tuple[bool, bool], dict[str, int]] = {}
+
+    def locate(self, names: Iterable[str]) -> NDArray[np.intp]:
+        """Return each distinct name's position, `UNMATCHED` or `AMBIGUOUS`."""
+        found = np.array([self._closest(name) for name in names], np.intp).reshape(-1, 2)
+        positions, tiers = found.T.copy()
+        hits = np.flatnonzero(positions >= 0)
+        # Of several names for one image, only a strictly closest one keeps it.
+        best = np.full(len(self._images), len(_TIERS))
+        np.minimum.at(best, positions[hits], tiers[hits])
+        closest = tiers[hits] == best[positions[hits]]
+        rivals = np.bincount(positions[hits[closest]], minlength=len(best))
+        positions[hits[~closest | (rivals[positions[hits]] > 1)]] = AMBIGUOUS
+        return positions
+
+    def _closest(self, name: str) -> tuple[int, int]:
+        if name in self._exact:
+            return self._exact[name], 0
+        path = _normal(name)
+        for tier, ways in enumerate(_TIERS, 1):
+            found: set[int | None] = set()
+            for bare, loose in ways:
+                key, whole = stem(path) if bare else path, self._table(bare, tails=False)
+                found.add(whole.get(key))
+                if loose:
+                    found.add(self._table(bare, tails=True).get(key))
+                    found.update(map(whole.get, _tails(key)))
+            if candidates := [position for position in found if position is not None]:
+                return (candidates[0] if len(candidates) == 1 else AMBIGUOUS), tier
+        return UNMATCHED, 0
+
+    def _table(self, bare: bool, tails: bool) -> dict[str, int]:
+        if (bare, tails) not in self._tables:
+            paths = (stem(path) if bare else path for path in map(_normal, self._images))
+            self._tables[bare, tails] = _positions(
+                (key, i) for i, p in enumerate(paths) for key in (_tails(p) if tails else [p])
+            )
+        return self._tables[bare, tails]
+
+
+def match_names(names: Names, images: Names, what: str) -> tuple[NDArray[np.intp], Join]:
+    """Return each name's position in `images`, or -1, and the audit. `what` names the file."""
+    labels = Labels.of([str(name) for name in np.asarray(names, dtype=object)])
+    found = NameIndex(images).locate(labels.names)
+    if not (found >= 0).any():
+        doubt = " on its own" if (found == AMBIGUOUS).any() else ""
+        raise InputError(
+            f"{what}: no name matches one image{doubt}. It has {some(labels.names, 3)}, and the "
+            f"images are {some(images, 3)}. Name the images alike in both, with their folders."
+        )
+    join = audit(what, labels.names, found, len(images) - int((found >= 0).sum()))
+    return np.maximum(found, UNMATCHED)[labels.codes], join
+
+
+def audit(
+    what: str, names: NDArray, found: NDArray, images_without: int, unit: str = "images"
+) -> Join:
+    examples = tuple(_shareable(name) for name in sorted(names[found < 0])[:4])
+    matched, ambiguous = int((found >= 0).sum()), int((found == AMBIGUOUS).sum())
+    return Join(_shareable(what), matched, len(names), images_without, examples, ambiguous, unit)
+
+
+def stem(name: str) -> str:
+    """Return a name without its extension."""
+    rest, _, extension = name.rpartition(".")
+    return rest if rest and extension.lower() in _EXTENSIONS else name
+
+
+def is_image(name: str) -> bool:
+    rest, _, extension = name.rpartition(".")
+    return bool(rest) and extension.lower() in IMAGE_EXTENSIONS
+
+
+def _normal(name: str) -> str:
+    # macOS stores accents apart from their letters.
+    parts = unicodedata.normalize("NFC", name.strip()).replace("\\", "/").split("/")
+    return "/".join([part for part in parts if part not in ("", ".", "..")])
+
+
+def _tails(path: str) -> Iterator[str]:
+    """Yield b/c and c for a/b/c."""
+    while path := path.partition("/")[2]:
+        yield path
+
+
+def _positions(keys: Iterable[tuple[str, int]]) -> dict[str, int]:
+    table: dict[str, int] = {}
+    for key, position in keys:
+        table[key] = AMBIGUOUS if key in table else position
+    return table
+
+
+def _shareable(name: str) -> str:
+    """Cut an absolute path down to its file name."""
+    is_absolute = re.match(r"[/\\~]|\w+:[/\\]", name)
+    return _normal(name).rpartition("/")[2] if is_absolute else name
+
+
+def first_rows(keys: Labels, values: pd.DataFrame | NDArray, where: str) -> NDArray[np.intp]:
+    """Return the first row of each of `keys.names`, after checking that its other rows agree."""
+    first = np.unique(keys.codes, return_index=True)[1]
+    again = np.setdiff1d(np.arange(len(keys.codes)), first, assume_unique=True)
+    if len(again):
+        frame = pd.DataFrame(values)
+        later, earlier = (frame.iloc[r].to_numpy() for r in (again, first[keys.codes[again]]))
+        differs = (later != earlier) & ~(pd.isna(later) & pd.isna(earlier))
+        if differs.any():
+            row, column = np.argwhere(differs)[0]
+            label = f" of {frame.columns[column]!r}" if isinstance(values, pd.DataFrame) else ""
+            raise InputError(
+                f"{where} lists {keys.names[keys.codes[again[row]]]!r} twice, with different "
+                f"values{label} ({earlier[row, column]} and {later[row, column]}). Keep one, or "
+                "if they are different images, name each with its folder."
+            )
+    return first

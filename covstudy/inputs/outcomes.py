@@ -1,0 +1,108 @@
+"""Tables of cases: outcomes to screen, pairs to predict, and bare covariates."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from covstudy.errors import InputError
+from covstudy.inputs.scores import PROBE_COLUMNS, TARGET_COLUMNS
+from covstudy.inputs.table import NO_NUMBER, TRUTH, Table, some
+from covstudy.inputs.tables import TableSource, read_table
+from covstudy.inputs.text import is_number
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The rows that have an outcome; `dropped` counts the others."""
+
+    name: str
+    outcome: str
+    success: NDArray[np.bool_]
+    subject: NDArray | None
+    covariates: pd.DataFrame
+    dropped: int
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """`table` has probe, target and any covariates; relative names start from `folder`."""
+
+    name: str
+    table: pd.DataFrame
+    folder: Path
+
+
+def read_covariates(source: TableSource) -> pd.DataFrame:
+    """Return every column of a table as numbers or as categories."""
+    return read_table(source).covariates()
+
+
+def read_pairs(source: TableSource) -> Pairs:
+    table = read_table(source)
+    probe, target = table.require(*PROBE_COLUMNS), table.require(*TARGET_COLUMNS)
+    names = pd.DataFrame({"probe": table.text(probe), "target": table.text(target)})
+    subject = table.find("subject")
+    if subject:
+        names[subject] = pd.Categorical(table.text(subject, required=False))
+    folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
+    covariates = table.covariates(without=[probe, target, subject])
+    return Pairs(table.name, names.join(covariates), folder.absolute())
+
+
+def read_outcomes(
+    source: TableSource, outcome: str, success: str | None = None, subject: str | None = None
+) -> Outcomes:
+    """Read a table in which `outcome` splits the rows in two, and `success` names group A."""
+    table = read_table(source)
+    outcome = table.require(outcome, remedy="Give one of them as --outcome.")
+    if subject is None:
+        subject = table.find("subject")
+    else:
+        subject = table.require(subject, remedy="Give one of them as --subject.")
+    if subject == outcome:
+        raise InputError(f"{outcome!r} cannot be both the outcome and the subject. Name another.")
+    groups = _groups(table, outcome, success)
+    known = ~np.isnan(groups)
+    table = table.select(known)
+    return Outcomes(
+        table.name,
+        outcome,
+        groups[known] == 1,
+        table.text(subject) if subject else None,
+        table.covariates(without=[outcome, subject]),
+        int((~known).sum()),
+    )
+
+
+def _groups(table: Table, outcome: str, success: str | None) -> NDArray[np.float64]:
+    """Return 1 for group A, 0 for group B and NaN for a row without an outcome."""
+    labels = table.labels(outcome, required=False)
+    meanings = [_meaning(name) for name in labels.names]
+    wanted = 1.0 if success is None else _meaning(str(success))
+    # "none" is a fair outcome where outcomes are words, as in a column of errors.
+    missing = {*NO_NUMBER, ""} - {wanted}
+    if not set(meanings) <= {0.0, 1.0, *missing}:
+        missing.discard("none")
+    levels = {m: name for m, name in zip(meanings, labels.names, strict=True) if m not in missing}
+    found = f"{table.where}: column {outcome!r} has {some(sorted(levels.values())) or 'no values'}"
+    if len(levels) < 2:
+        raise InputError(f"{found}. An outcome needs both successes and failures.")
+    if success is None and set(levels) != {0.0, 1.0}:
+        raise InputError(f"{found}. Say with --success which value is a success.")
+    if wanted not in levels:
+        raise InputError(f"{found}, but not {success!r}. Give one of them as --success.")
+    return np.array([np.nan if m in missing else m == wanted for m in meanings], float)[
+        labels.codes
+    ]
+
+
+def _meaning(cell: str) -> float | str:
+    """Make Yes, TRUE, 1 and 1.0 equal."""
+    word = cell.strip().lower()
+    if is_number(word) and word not in NO_NUMBER:
+        number = float(word.replace(",", "."))
+        return number if np.isfinite(number) else ""
+    return TRUTH.get(word, word)

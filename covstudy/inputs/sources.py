@@ -1,0 +1,243 @@
+"""SOURCE: which images there are, whose they are, and where their files lie."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from covstudy.errors import InputError
+from covstudy.inputs.eyes import EYE_COLUMNS, eye_columns, eye_positions
+from covstudy.inputs.folders import find_files, list_files, refuse_many, refuse_undecodable
+from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
+from covstudy.inputs.sigsets import read_sigset
+from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
+from covstudy.inputs.tables import TableSource, is_text, read_table
+from covstudy.inputs.text import content_lines, head
+
+CSU_LISTS = (".srt", ".list")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`images` has image, subject, file and the eyes, sorted by image; `metadata` has its rows."""
+
+    name: str
+    images: pd.DataFrame
+    metadata: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Found:
+    """What one kind of SOURCE says about its images, before the rules common to all."""
+
+    names: Names
+    subjects: Names | None = None
+    files: Sequence | None = None
+    eyes: NDArray | None = None
+    metadata: pd.DataFrame | None = None
+
+
+def read_source(
+    source: TableSource | tuple,
+    *,
+    images: Path | None = None,
+    subject_pattern: str | None = None,
+    exclude: Sequence[str] = (),
+) -> Listing:
+    """List the images of a folder, table, CSU list, sigset or (arrays, subjects)."""
+    pattern = _compile(subject_pattern)
+    if images is not None and not Path(images).is_dir():
+        raise InputError(f"--images {images} is not a folder. Give the folder of the images.")
+    if isinstance(source, tuple):
+        return _listing(_from_arrays(*source), "the arrays", None, exclude)
+    if not isinstance(source, str | Path):
+        found = _from_table(read_table(source), Path(images or "."), images is not None)
+        return _listing(found, "the table", pattern, exclude)
+    path = Path(source)
+    folder = Path(images or path.parent)
+    if path.is_dir():
+        found = _from_folder(path, pattern)
+    elif is_image(path.name):
+        raise InputError(f"{path} is one image. Give a folder of images, or a table of them.")
+    elif path.suffix.lower() in CSU_LISTS:
+        found = _from_csu_list(path, folder)
+    else:
+        found = _from_table(_table_or_sigset(path), folder, images is not None)
+    listing = _listing(found, str(path), pattern, exclude)
+    return replace(listing, name=path.resolve().name if path.name in ("", "..") else path.name)
+
+
+def listing_from_names(
+    names: Names,
+    subjects: Names | None,
+    *,
+    subject_pattern: str | None = None,
+    exclude: Sequence[str] = (),
+    what: str,
+) -> Listing:
+    """List the images that a score file names, for a study without their files."""
+    pattern = _compile(subject_pattern) if subjects is None else None
+    return _listing(_Found(names, subjects), what, pattern, exclude)
+
+
+def read_image_list(source: TableSource | Names, images: Names) -> tuple[NDArray[np.intp], Join]:
+    """Return the positions in `images` of those listed, once each and in the order listed."""
+    what = Path(source).name if isinstance(source, str | Path) else "the list"
+    names = _listed(source) if isinstance(source, str | Path | pd.DataFrame) else list(source)
+    positions, join = match_names(names, images, what)
+    return pd.unique(positions[positions >= 0]), join
+
+
+def _listed(source: TableSource) -> Names:
+    if is_text(source) and Path(source).suffix.lower() != ".xml":
+        path = Path(source)
+        cells = [re.split("[,;\t]", line) for line in head(path)]
+        if not any(plain(cell) in IMAGE_COLUMNS for row in cells for cell in row):
+            lines = [line for _, line in content_lines(path)]
+            by_word = path.suffix.lower() in CSU_LISTS
+            return [word for line in lines for word in line.split()] if by_word else lines
+    table = _table_or_sigset(source)
+    return table.text(table.require(*IMAGE_COLUMNS))
+
+
+def _table_or_sigset(source: TableSource) -> Table:
+    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".xml":
+        return replace(read_table(read_sigset(Path(source))), where=str(source))
+    return read_table(source)
+
+
+def _from_folder(folder: Path, pattern: re.Pattern | None) -> _Found:
+    files = list_files(folder)
+    if pattern:
+        # A pattern that holds only in a folder's name says nothing about the file's kind.
+        names = [n for n in files if _subject(pattern, n if is_image(n) else _base(n))]
+        if files and not names:
+            raise InputError(
+                f"No file in {folder} holds --subject-pattern '{pattern.pattern}'. Its files are "
+                f"{some(sorted(files), 3)}. Write a pattern whose group 1 is their subject."
+            )
+    else:
+        names = [name for name in files if "/" in name and is_image(name)]
+    if not names:
+        loose = f" Its files are {some(sorted(files), 3)}." if files else ""
+        raise InputError(
+            f"{folder} has no folders with images.{loose} Put each subject's images in a folder "
+            r"of its own, or give --subject-pattern, such as '^([^_]+)_' for anna_01.jpg."
+        )
+    refuse_undecodable(names, folder)
+    subjects = [name.partition("/")[0] for name in names]
+    return _Found(names, subjects, find_files(names, folder, search=False))
+
+
+def _from_csu_list(path: Path, folder: Path) -> _Found:
+    lines = [line.replace("\\", "/").split() for _, line in content_lines(path)]
+    names = [name for line in lines for name in line]
+    refuse_many(len(names), str(path))
+    subjects = [stem(line[0]) for line in lines for _ in line]
+    is_grouped = path.suffix.lower() == ".srt"
+    return _Found(names, subjects if is_grouped else None, find_files(names, folder, search=True))
+
+
+def _from_table(table: Table, folder: Path, search: bool) -> _Found:
+    refuse_many(len(table), table.where)
+    key = table.require("path", *IMAGE_COLUMNS)
+    names = [name.replace("\\", "/") for name in table.text(key)]
+    subject, eyes = table.find(*SUBJECT_COLUMNS), eye_columns(table)
+    return _Found(
+        names,
+        table.text(subject) if subject else None,
+        find_files(names, folder, search=search),
+        eye_positions(table, eyes),
+        table.covariates(without=[key, subject, table.find("image"), *eyes]),
+    )
+
+
+def _from_arrays(arrays: Sequence = (), subjects: Sequence = (), *rest: object) -> _Found:
+    if rest or len(arrays) != len(subjects) or any(np.ndim(a) not in (2, 3) for a in arrays):
+        raise InputError(
+            "Give (images, subjects): images of shape (n, height, width) or (n, height, width, 3), "
+            f"and n subjects. These are {len(arrays)} arrays and {len(subjects)} subjects."
+        )
+    if pd.isna(np.asarray(subjects, dtype=object)).any():
+        raise InputError("Some of the subjects are missing. Give one for each image.")
+    names = [str(position).zfill(len(str(len(arrays) - 1))) for position in range(len(arrays))]
+    return _Found(names, list(subjects), [np.asarray(array) for array in arrays])
+
+
+def _listing(
+    found: _Found, where: str, pattern: re.Pattern | None, exclude: Sequence[str]
+) -> Listing:
+    refuse_many(len(found.names), where)
+    names = np.array([str(name) for name in found.names], dtype=object)
+    is_excluded = _excluder(exclude)
+    kept = np.flatnonzero([not is_excluded(name) for name in names])
+    if not len(kept):
+        cause = " that --exclude leaves in. Narrow it" if len(names) else ". Check that it is whole"
+        raise InputError(f"{where} lists no images{cause}.")
+    names = names[kept]
+    if pattern or found.subjects is None:
+        subjects = _subjects_by_pattern(names, pattern, where)
+    else:
+        subjects = [str(subject) for subject in np.asarray(found.subjects, dtype=object)[kept]]
+    files = np.full(len(kept), None)
+    if found.files is not None:
+        files = np.fromiter(found.files, object, len(found.files))[kept]
+    images = pd.DataFrame({"image": names, "subject": subjects, "file": files})
+    images[EYE_COLUMNS] = np.nan if found.eyes is None else found.eyes[kept]
+    metadata = images[[]] if found.metadata is None else found.metadata.iloc[kept]
+    metadata = metadata.reset_index(drop=True)
+    stated = pd.concat([images[["subject", *EYE_COLUMNS]], metadata], axis=1)
+    first = first_rows(Labels.of(names), stated, where)
+    order = sorted(first.tolist(), key=names.__getitem__)
+    images, metadata = (part.iloc[order].reset_index(drop=True) for part in (images, metadata))
+    return Listing(Path(where).name, images, metadata)
+
+
+def _subjects_by_pattern(names: NDArray, pattern: re.Pattern | None, where: str) -> list[str]:
+    if pattern is None:
+        raise InputError(
+            f"{where} does not say whose images {some(names, 3)} are. Add the subjects to it, or "
+            "give --subject-pattern, a regular expression whose group 1 is the subject: "
+            "'([^/]+)/[^/]+$' takes the folder, and '^([^_]+)_' takes anna from anna_01.jpg."
+        )
+    subjects = [_subject(pattern, name) for name in names]
+    if "" in subjects:
+        raise InputError(
+            f"{where}: --subject-pattern '{pattern.pattern}' finds no subject in "
+            f"{names[subjects.index('')]!r}. Widen the pattern, or --exclude that image."
+        )
+    return subjects
+
+
+def _compile(pattern: str | None) -> re.Pattern | None:
+    if pattern is None:
+        return None
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"--subject-pattern '{pattern}' is not valid: {error}.") from None
+    if not compiled.groups:
+        raise InputError(f"--subject-pattern '{pattern}' needs parentheses around the subject.")
+    return compiled
+
+
+def _subject(pattern: re.Pattern, name: str) -> str:
+    match = pattern.search(_base(name)) or pattern.search(name.replace("\\", "/"))
+    return (match and match[1]) or ""
+
+
+def _base(name: str) -> str:
+    return name.replace("\\", "/").rpartition("/")[2]
+
+
+def _excluder(globs: Sequence[str]) -> Callable[[str], object]:
+    if not globs:
+        return lambda name: False
+    globs = [globs] if isinstance(globs, str) else globs
+    match = re.compile("|".join(map(fnmatch.translate, globs))).match
+    return lambda name: match(_base(name)) or match(name)

@@ -1,0 +1,257 @@
+"""A table whose cells are still as written, and the rules that make them names or numbers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from covstudy.errors import InputError
+
+# Spellings of common columns as `plain` gives them, best first.
+IMAGE_COLUMNS = (
+    *("image", "path", "imagepath", "imgpath", "filepath", "filename", "file", "imagename"),
+    *("imgname", "imgfname", "img", "imageid"),
+)
+SUBJECT_COLUMNS = ("subject", "subjectid", "person", "personid", "identity")
+
+NO_LABEL = ("n/a", "#n/a", "nan", "null", "<na>")
+NO_NUMBER = (*NO_LABEL, "na", "none", "-", "--", "–", "—", ".", "?", "#div/0!", "#num!", "#value!")
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+_NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+_DRESSED_NUMBER = r"^[-+]?(\d{1,3}([,.'’\pZ]\d{3})+([.,]\d+)?|\d+([.,]\d+)?\pZ?%)$"
+_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_GUARD = r"^'([-=+@'])"
+
+
+def plain(name: str) -> str:
+    """Return a column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def some(names: Iterable[object], count: int = 8) -> str:
+    """List the first few names for a message."""
+    names = list(names)
+    return ", ".join(repr(str(name)[:80]) for name in names[:count]) + ", …" * (len(names) > count)
+
+
+@dataclass
+class Labels:
+    """Text that repeats: row i holds `names[codes[i]]`."""
+
+    codes: NDArray[np.int32]
+    names: NDArray[np.object_]
+
+    @classmethod
+    def of(cls, values: Sequence[str] | NDArray) -> "Labels":
+        codes, names = pd.factorize(np.asarray(values, dtype=object))
+        return cls(codes.astype(np.int32), names)
+
+    def values(self) -> NDArray[np.object_]:
+        return self.names[self.codes]
+
+
+@dataclass
+class Table:
+    """Columns by name; one without a name (a saved index) is under ""."""
+
+    where: str  # For messages: the path as the user gave it.
+    columns: dict[str, pa.ChunkedArray]
+    rows: Sequence[int] | NDArray  # Each row's number, as an editor or a spreadsheet shows it.
+    delimiter: str | None = None  # None where numbers were stored as numbers.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def name(self) -> str:
+        return Path(self.where).name
+
+    def place(self, row: int) -> str:
+        return f"{self.where}, row {self.rows[row]}"
+
+    def select(self, keep: NDArray[np.bool_]) -> "Table":
+        if keep.all():
+            return self
+        mask = pa.array(keep)
+        columns = {name: cells.filter(mask) for name, cells in self.columns.items()}
+        return Table(self.where, columns, np.asarray(self.rows)[keep], self.delimiter)
+
+    def find(self, *spellings: str) -> str | None:
+        """Return the column under the first of these spellings that the table has."""
+        for spelling in spellings:
+            if spelling in self.columns:
+                return spelling
+            found = self._by_plain_name.get(plain(spelling), [])
+            if len(found) > 1:
+                raise InputError(f"{self.where} has the columns {some(found)}. Keep one of them.")
+            if found:
+                return found[0]
+        return None
+
+    def require(self, *spellings: str, remedy: str = "Name one so in the header row.") -> str:
+        column = self.find(*spellings)
+        if column is None:
+            raise InputError(
+                f"{self.where} has no column {spellings[0]!r}, only {some(self.columns)}. {remedy}"
+            )
+        return column
+
+    def labels(self, column: str, *, required: bool = True) -> Labels:
+        """Return a column as text, where an empty cell is "" unless `required` forbids it."""
+        cells = self.columns[column]
+        if not pa.types.is_dictionary(cells.type):
+            cells = self._strings(column, cells).dictionary_encode()
+        encoded = cells.combine_chunks()
+        text = _tidy(self._strings(column, encoded.dictionary)).fill_null("").to_pylist()
+        merged = Labels.of([*text, ""])
+        codes = merged.codes[encoded.indices.cast(pa.int32()).fill_null(len(text)).to_numpy()]
+        used = np.zeros(len(merged.names), bool)
+        used[codes] = True
+        labels = Labels((np.cumsum(used, dtype=np.int32) - 1)[codes], merged.names[used])
+        if required and "" in labels.names:
+            row = int(np.argmax(labels.values() == ""))
+            raise InputError(f"{self.place(row)}: {column!r} is empty. Fill it or delete the row.")
+        return labels
+
+    def text(self, column: str, *, required: bool = True) -> NDArray[np.object_]:
+        return self.labels(column, required=required).values()
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """Return a column as numbers, with NaN for missing and infinite ones."""
+        cells = self.columns[column]
+        if not _is_numeric(cells.type):
+            cells = self._parse(column)
+        values = cells.cast(pa.float64(), safe=False).to_numpy()
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def holds_numbers(self, column: str) -> bool:
+        """Tell whether at least half of the filled cells are meant as numbers."""
+        cells = self.columns[column]
+        if _is_numeric(cells.type) or _as_floats(cells) is not None:
+            return True
+        filled = _without(_tidy(self._strings(column, cells)), NO_NUMBER).drop_null()
+        filled = pc.replace_substring(filled, "−", "-")
+        numeric = pc.or_(_matches(filled, _NUMBER), _matches(filled, _DRESSED_NUMBER))
+        return 2 * (pc.sum(numeric).as_py() or 0) >= len(filled)
+
+    def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
+        """Return a column as numbers (yes and no as 1 and 0), or else as categories."""
+        if self.holds_numbers(column):
+            return self.numbers(column)
+        labels = self.labels(column, required=False)
+        lower = [name.lower() for name in labels.names]
+        if set(lower) <= {*TRUTH, *NO_NUMBER, ""}:
+            return np.array([TRUTH.get(name, np.nan) for name in lower])[labels.codes]
+        levels = np.where(np.isin(lower, [*NO_LABEL, ""]), np.array(None), labels.names)
+        return pd.Categorical(levels)[labels.codes]
+
+    def covariates(self, without: Iterable[str | None] = ()) -> pd.DataFrame:
+        left_out = {*without, ""}
+        columns = {name: self.covariate(name) for name in self.columns if name not in left_out}
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        columns: dict[str, list[str]] = {}
+        for name in self.columns:
+            columns.setdefault(plain(name), []).append(name)
+        return columns
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks that some cell of the table proves to be decimal."""
+        texts = [_tidy(cells) for cells in self.columns.values() if cells.type == pa.string()]
+        return {mark for mark in ".," if any(_proves_decimal(cells, mark) for cells in texts)}
+
+    def _strings(self, column: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        try:
+            return cells.cast(pa.string())
+        except pa.ArrowException:
+            raise InputError(
+                f"{self.where}: column {column!r} holds {cells.type}, which is neither text nor "
+                "numbers. Leave it out."
+            ) from None
+
+    def _parse(self, column: str) -> pa.ChunkedArray:
+        cells = self._strings(column, self.columns[column])
+        values = _as_floats(cells)
+        if values is None:
+            cells = pc.replace_substring(_without(_tidy(cells), NO_NUMBER), "−", "-")
+            values = _as_floats(pc.replace_substring(cells, ",", "."))
+            if values is None:
+                row = max(0, pc.index(_matches(cells, _NUMBER), False).as_py())
+                raise InputError(
+                    f"{self.place(row)}: {column!r} is {some([cells[row]])} where a number is "
+                    "expected. Write a plain number, without unit or thousands separator, or "
+                    "leave the cell empty. If the column holds labels, start each with a letter."
+                )
+            self._refuse_ambiguous(column, cells, ",")
+        if self.delimiter is not None:
+            self._refuse_ambiguous(column, cells, ".")
+        return values
+
+    def _refuse_ambiguous(self, column: str, cells: pa.ChunkedArray, mark: str) -> None:
+        """Stop at a number such as 1,234, unless the table shows what its mark means."""
+        row = pc.index(pc.match_substring(cells, mark), True).as_py()
+        if row < 0:
+            return
+        if mark == "," and pc.any(pc.match_substring(cells, ".")).as_py():
+            problem = "but other cells of that column have a point"
+        elif _proves_decimal(cells.slice(row, 20), mark) or _proves_decimal(cells, mark):
+            return
+        elif (self._decimal_marks or {"" if self.delimiter == ";" else "."}) == {mark}:
+            return
+        else:
+            problem = f"where {mark!r} could mark decimals or thousands"
+        raise InputError(
+            f"{self.place(row)}: {column!r} is {some([cells[row]])}, {problem}. Save the table as "
+            "xlsx, or with commas between columns, decimal points and no thousands separators."
+        )
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(kind) for test in tests)
+
+
+def _as_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    try:
+        cells.slice(0, 20).cast(pa.float64())  # A failing cast is slow, so fail early.
+        return cells.cast(pa.float64())
+    except pa.ArrowException:
+        return None
+
+
+def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.utf8_trim_whitespace(cells)
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        return pc.replace_substring_regex(cells, _GUARD, r"\1")
+    return cells
+
+
+def unguarded(name: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    return re.sub(_GUARD, r"\1", name.strip())
+
+
+def _without(cells: pa.ChunkedArray, words: Sequence[str]) -> pa.ChunkedArray:
+    missing = pc.is_in(pc.ascii_lower(cells), pa.array([*words, ""]))
+    return pc.if_else(missing, pa.scalar(None, pa.string()), cells)
+
+
+def _matches(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(cells, pattern)
+
+
+def _proves_decimal(cells: pa.ChunkedArray, mark: str) -> bool:
+    marked = cells.filter(pc.match_substring(cells, mark))
+    proof = pc.and_not(_matches(marked, _NUMBER), _matches(marked, _MAYBE_THOUSANDS))
+    return bool(pc.any(proof).as_py())

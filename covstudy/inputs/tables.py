@@ -1,0 +1,170 @@
+"""The one reader of tables, whatever they were saved as."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covstudy.errors import InputError
+from covstudy.inputs.delimited import (
+    BLOCK_CELLS,
+    Cells,
+    collect,
+    find_header,
+    read_csv,
+    refuse_wide,
+)
+from covstudy.inputs.table import Table, some, unguarded
+from covstudy.inputs.text import HEAD_LINES, content_lines, head_words, parsing
+
+TableSource: TypeAlias = str | Path | pd.DataFrame
+
+_SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__")
+
+
+def read_table(source: TableSource, names: Collection[str] = ()) -> Table:
+    """Read a table. `names` are the plain spellings of columns worth storing as dictionaries."""
+    if isinstance(source, pd.DataFrame):
+        return _finish("the table", _from_frame(source))
+    if not isinstance(source, str | Path):
+        raise InputError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
+    path = Path(source)
+    if reader := BINARY_TABLES.get(path.suffix.lower()):
+        return _finish(str(path), reader(path))
+    if header := _celeba_header(path):
+        return read_words(path, ["image", *header], skip=2)
+    return _finish(str(path), *read_csv(path, names))
+
+
+def is_text(source: object) -> bool:
+    """Tell whether a source is the path of a file that should hold text."""
+    return isinstance(source, str | Path) and Path(source).suffix.lower() not in BINARY_TABLES
+
+
+def read_words(path: Path, header: Sequence[str], *, skip: int = 0, extra: bool = False) -> Table:
+    """Read lines of words that blanks separate. With `extra`, further words are ignored."""
+    chunks: list[list[pa.Array]] = [[] for _ in header]
+    rows = [np.empty(0, int)]
+    lines = islice(content_lines(path), skip, None)
+    while block := dict(islice(lines, BLOCK_CELLS // len(header))):
+        words = pc.ascii_split_whitespace(pa.array(list(block.values()), pa.string()))
+        rows.append(np.fromiter(block, int))
+        counts = pc.list_value_length(words).to_numpy()
+        wrong = counts < len(header) if extra else counts != len(header)
+        if wrong.any():
+            row = rows[-1][wrong][0]
+            raise InputError(
+                f"{path}, row {row} is {some([block[row]])}, but should have {len(header)} fields "
+                f"({some(header, 5)}). Check that the file is whole and no name holds a space."
+            )
+        for position, chunk in enumerate(chunks):
+            chunk.append(pc.list_element(words, position))
+    columns = [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
+    return _finish(str(path), (list(header), columns, np.concatenate(rows)), " ")
+
+
+def _celeba_header(path: Path) -> list[str] | None:
+    """CelebA's lists start with a count, then name every column but the first."""
+    lines = head_words(path)[:3]
+    if len(lines) < 3 or len(lines[0]) > 1 or not lines[0][0].isdigit():
+        return None
+    is_celeba = len(lines[2]) == len(lines[1]) + 1 and not re.search("[,;]", "".join(lines[1]))
+    return lines[1] if is_celeba else None
+
+
+def _from_frame(frame: pd.DataFrame) -> Cells:
+    refuse_wide(frame.shape[1], "the table")
+    named = [(str(name), column) for name, column in frame.items()]
+    for level, name in enumerate(frame.index.names):
+        index = frame.index.get_level_values(level)
+        if name not in frame.columns and (name is not None or index.dtype.kind not in "iu"):
+            named.insert(level, ("" if name is None else str(name), index))
+    return [name for name, _ in named], [_to_arrow(cells) for _, cells in named], range(len(frame))
+
+
+def _to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
+    try:
+        cells = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Numbers among words, say.
+        cells = pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _from_parquet(path: Path) -> Cells:
+    import pyarrow.parquet
+
+    with parsing(path, "Parquet"):
+        schema = pyarrow.parquet.read_schema(path)
+        refuse_wide(len(schema), str(path))
+        text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+        with pyarrow.parquet.ParquetFile(path, read_dictionary=text) as file:
+            table = file.read()
+        table.validate(full=True)
+        return table.column_names, table.columns, range(1, len(table) + 1)
+
+
+def _from_workbook(path: Path) -> Cells:
+    from python_calamine import CalamineWorkbook
+
+    with parsing(path, "spreadsheet"), path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
+        grids = (sheet.to_python(skip_empty_area=False) for sheet in sheets)
+        grid = next(filter(None, grids), [])
+    rows = [(number, list(map(_cell_text, row))) for number, row in enumerate(grid, 1)]
+    start, header = find_header(rows[:HEAD_LINES], str(path))
+    return collect(header, rows[start:], str(path))
+
+
+def _cell_text(cell: object) -> str:
+    # A workbook stores the id 7 as 7.0.
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+BINARY_TABLES: dict[str, Callable[[Path], Cells]] = {
+    **dict.fromkeys((".parquet", ".pq"), _from_parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _from_workbook),
+}
+
+
+def _finish(where: str, cells: Cells, delimiter: str | None = None) -> Table:
+    """Tidy the header, and drop empty rows and columns that have neither name nor values."""
+    header, arrays, rows = cells
+    named: list[tuple[str, pa.ChunkedArray]] = []
+    for position, (written, array) in enumerate(zip(header, arrays, strict=True), 1):
+        name = "" if _SAVED_INDEX.fullmatch(written) else unguarded(written)
+        if not name and _blank(array).all():
+            continue
+        if not name and named and not _SAVED_INDEX.fullmatch(written):
+            raise InputError(
+                f"{where}: column {position} has values but no name in the header "
+                f"({some(header)}). Name it or delete it, and keep the header to one row."
+            )
+        named.append((name, array))
+    if repeated := [name for name, n in Counter(name for name, _ in named).items() if n > 1]:
+        raise InputError(
+            f"{where} has more than one column named {some(repeated)}. Rename or delete one, "
+            "and check that the table has a header row."
+        )
+    empty = np.ones(len(rows), bool)
+    for _, array in named:
+        if not empty.any():
+            break
+        empty &= _blank(array)
+    if empty.all():
+        raise InputError(f"{where} has no rows below its header. Check that it was saved whole.")
+    return Table(where, dict(named), rows, delimiter).select(~empty)
+
+
+def _blank(cells: pa.ChunkedArray) -> np.ndarray:
+    blank = cells.is_null()
+    if cells.type == pa.string():
+        blank = pc.or_kleene(blank, pc.utf8_is_space(cells))
+    return blank.to_numpy()
