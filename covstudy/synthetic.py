@@ -29,7 +29,7 @@ PLANTED = [
         cause=True,
         predictors=("DMEAN_LR_SIDES", "DMEAN_LR_CHEEK", "ILLUMINATION_UNIFORMITY"),
     ),
-    Planted("sunglasses", cause=True, predictors=("sunglasses", "MEAN_EYES", "MED_EYES")),
+    Planted("sunglasses", cause=True, predictors=("sunglasses", "MEAN_EYES")),
     Planted("a made-up site for each subject", cause=False, predictors=("site",)),
 ]
 
@@ -157,7 +157,7 @@ def _photograph(
     height, width = _PHOTO
     scale, tilt = rng.uniform(0.56, 0.7), np.radians(rng.uniform(-10, 10))
     linear = scale * np.array([[np.cos(tilt), -np.sin(tilt)], [np.sin(tilt), np.cos(tilt)]])
-    middle = (width / 2, 0.45 * height) + rng.uniform(-6, 6, 2)
+    middle = rng.uniform(-6, 6, 2) + np.array([width / 2, 0.45 * height])
     to_photo = np.column_stack([linear, middle - linear @ _SHEET_ORIGIN])
     photo = cv2.warpAffine(sheet, to_photo, (width, height), borderMode=cv2.BORDER_REPLICATE)
 

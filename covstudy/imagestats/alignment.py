@@ -12,7 +12,6 @@ from covstudy.imagestats.regions import EYE_SPAN, HEIGHT, LEFT_EYE, WIDTH
 
 # A large JPEG is decoded at no less than this many times the frame's resolution.
 _OVERSAMPLING = 2
-_CORNERS = np.array([[0, WIDTH, 0, WIDTH], [0, 0, HEIGHT, HEIGHT], [1, 1, 1, 1]])
 
 
 def left_first(eyes: ArrayLike) -> NDArray:
@@ -33,36 +32,45 @@ def resize(content: Content) -> NDArray[np.uint8]:
 
 def align(content: Content, eyes: NDArray) -> NDArray[np.uint8]:
     """Return the face turned, scaled and cropped so that its eyes fall on the frame's."""
-    left, right = points = eyes.reshape(2, 2)
-    span = math.dist(left, right)
-    photo = decode(content, keep=_OVERSAMPLING * EYE_SPAN, across=min(span, 1e9))
+    points = eyes.reshape(2, 2)
+    span = math.dist(*points)
+    photo = decode(content, keep=_OVERSAMPLING * EYE_SPAN, across=span if span < math.inf else None)
     where = "({:g}, {:g}) and ({:g}, {:g})".format(*eyes)
     if not ((points >= -0.5) & (points <= photo.size)).all():
         width, height = photo.size
         raise Unusable(f"eyes outside the image: {where} in {width} x {height} pixels")
     if span < 2:
         raise Unusable(f"eyes coincide: {where} are less than 2 pixels apart")
-    return _warp(photo.pixels, *(points - photo.origin) / photo.step)
-
-
-def _warp(pixels: NDArray[np.uint8], left: NDArray, right: NDArray) -> NDArray[np.uint8]:
+    left, right = (points - photo.origin) / photo.step
     cos, sin = (right - left) / EYE_SPAN
     linear = np.array([[cos, -sin], [sin, cos]])
     to_source = np.column_stack([linear, left - linear @ LEFT_EYE])
-    # Against aliasing, widen the source's own blur of half a pixel to half a pixel of the frame.
-    # This grows smoothly from nothing, so sharpness has no step at any size of face.
-    blur = 0.5 * math.sqrt(max(cos**2 + sin**2 - 1, 0))
+    return resample(photo.pixels, to_source, (WIDTH, HEIGHT))
 
-    # Only the part under the frame needs blurring.
-    corners, margin = to_source @ _CORNERS, 3 * blur + 2
-    x0, y0 = np.maximum(corners.min(axis=1) - margin, 0).astype(int)
-    x1, y1 = (corners.max(axis=1) + margin).astype(int)
-    part: NDArray = pixels[y0:y1, x0:x1]
-    to_source[:, 2] -= x0, y0
+
+def resample(pixels: NDArray, to_source: NDArray, size: tuple[int, int]) -> NDArray[np.uint8]:
+    """Return a bilinear, anti-aliased view of `pixels`, whose edge repeats outwards.
+
+    `to_source` is the 2 x 3 similarity transform from the view's (x, y, 1) to the source's (x, y).
+    """
+    step = math.hypot(*to_source[:, 0])
+    if step >= 4:  # Halving first is as good as one wide blur, and far quicker.
+        return resample(cv2.pyrDown(pixels), to_source / 2, size)
+    # Widen the source's own blur of half a pixel to half a pixel of the view. This grows smoothly
+    # from nothing, so sharpness has no step at any size of face.
+    blur = 0.5 * math.sqrt(max(step**2 - 1, 0))
+
+    # Only the part in view needs blurring.
+    width, height = size
+    corners = to_source @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+    margin = 3 * blur + 2
+    last = np.array(pixels.shape[::-1]) - 1
+    left, top = (corners.min(axis=1) - margin).clip(0, last).astype(int)
+    right, bottom = (corners.max(axis=1) + margin).clip(0, last).astype(int)
+    part = pixels[top : bottom + 1, left : right + 1]
     if blur > 0.1:
         part = cv2.GaussianBlur(part, (0, 0), blur, borderType=cv2.BORDER_REPLICATE)
+    to_part = to_source - [[0, 0, left], [0, 0, top]]
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    face = cv2.warpAffine(
-        part, to_source, (WIDTH, HEIGHT), flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
-    return np.asarray(face, np.uint8)
+    view = cv2.warpAffine(part, to_part, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(view, np.uint8)

@@ -68,6 +68,7 @@ def _decode_file(file: BinaryIO, keep: float, across: float | None) -> Photo:
     draft = image.draft("L", (max(int(width / spare), 1), max(int(height / spare), 1)))
     image.load()
     orientation = image.getexif().get(ExifTags.Base.Orientation)
+    image.info.pop("exif", None)  # Or Pillow rewrites it, and fails on some cameras' odd tags.
     ImageOps.exif_transpose(image, in_place=True)
     pixels = _image_to_grey(image)
     if draft is None:

@@ -94,7 +94,8 @@ def thumbnail(job: Job, recipe: Recipe) -> bytes:
 
 def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDArray | None]:
     """Return a finished measurement and None, or one that lacks its values and the face."""
-    digest, face, problem = b"", None, ""
+    digest, problem = b"", ""
+    face: NDArray | None = None
     eyes = np.full(4, np.nan) if job.eyes is None or recipe.aligned else left_first(job.eyes)
     try:
         with _opened(job.source) as content:
