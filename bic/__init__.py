@@ -5,9 +5,10 @@ Arrays in, arrays out. Every score is a distance: smaller is a better match.
 
 from bic._types import Scorer
 from bic.base import Engine
-from bic.bayesian import BayesianMAP, BayesianML, Gaussian
+from bic.bayesian import BayesianMAP, BayesianML
 from bic.blocks import false_matches, pick
 from bic.engines import ENGINES
+from bic.gaussian import Gaussian
 from bic.hybrid import Hybrid, HybridScorer, hybrid_accuracy
 from bic.identification import (
     ListedSearch,

@@ -12,6 +12,7 @@ from bic._types import Floats, Ints, Scorer
 from bic.scorers import as_vectors
 
 DEFAULT_SHARE = 0.6
+Cutoff = Callable[[Floats], int]  # From the eigenvalues, largest first, to how many are kept.
 
 
 @dataclass(eq=False)
@@ -106,7 +107,7 @@ def within_subjects(images: Floats, subjects: Ints) -> Floats:
 
 
 def principal_axes(
-    rows: Floats, cutoff: Callable[[Floats], int] = len, name: str = "training images"
+    rows: Floats, cutoff: Cutoff = len, name: str = "training images"
 ) -> tuple[Floats, Floats]:
     """Decompose the scatter matrix ``rows.T @ rows``.
 

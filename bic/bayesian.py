@@ -4,96 +4,36 @@ A difference Δ is always the probe less the gallery image.
 """
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bic._types import Floats, Ints, Scorer
 from bic.base import (
+    Cutoff,
     SubspaceEngine,
     centered,
-    principal_axes,
     training_set,
     within_subjects,
 )
+from bic.gaussian import Gaussian, fit_listed, fit_scatter
 from bic.scorers import QuadraticScorer, as_vectors, euclidean_scorer, tie_copies
 
 
 @dataclass(eq=False)
-class Gaussian:
-    """One class of differences: M leading axes, and one variance ρ for all other directions."""
-
-    mean: Floats  # (n_pixels,)
-    components: Floats  # (M, n_pixels)
-    variances: Floats  # (M,)
-    residual_variance: float
-
-    def whiten(self, vectors: Floats, power: float = 0.5) -> Floats:
-        """Multiply rows by the inverse covariance to this power, without forming it."""
-        rest = self.residual_variance**-power
-        gains = self.variances**-power / rest - 1
-        result = ((vectors @ self.components.T) * gains) @ self.components
-        result += vectors
-        result *= rest
-        return result
-
-    def distance(self, differences: ArrayLike) -> Floats:
-        """Return S(Δ, Ω) of eq. 3.32 for each row; smaller is more typical of this class."""
-        deviations = as_vectors(differences, width=len(self.mean)) - self.mean
-        return (self.whiten(deviations) ** 2).sum(axis=1)
-
-    def log_likelihood(self, differences: ArrayLike) -> Floats:
-        """Return ln P(Δ | Ω) of eq. 3.10 for each row. P itself underflows (eq. 3.1)."""
-        n_pixels, n_rest = len(self.mean), len(self.mean) - len(self.variances)
-        log_volume = np.log(self.variances).sum() + n_rest * np.log(self.residual_variance)
-        return -(self.distance(differences) + log_volume + n_pixels * np.log(2 * np.pi)) / 2
-
-
-@dataclass(eq=False)
 class BayesianEngine(SubspaceEngine):
-    """What ML and MAP share. A cut-off of `SubspaceEngine` applies to each class."""
+    """What ML and MAP share."""
 
-    default_limit: ClassVar[int]
     # Subtracted from both images, which spares their squares round-off.
     center_: Floats = field(init=False, repr=False)
     intrapersonal_: Gaussian = field(init=False, repr=False)
 
-    def _fit_intrapersonal(self, images: Floats, within: Floats, sizes: Ints) -> None:
+    def _fit_intrapersonal(self, within: Floats, sizes: Ints, cutoff: Cutoff) -> None:
+        """Learn from each image less its subject's mean, and that subject's number of images."""
         # A subject's n(n - 1) ordered differences have 2n times the scatter of its n images.
         rows = within * np.sqrt(2 * sizes / (sizes - 1).sum())[:, None]
-        self.intrapersonal_ = self._gaussian(rows, "images of each training subject")
-        self.center_ = images.mean(axis=0)
-
-    def _gaussian(self, rows: Floats, name: str) -> Gaussian:
-        """Return the zero-mean class whose covariance is ``rows.T @ rows``."""
-        axes, values = principal_axes(rows, lambda v: self._cutoff(v, self.default_limit), name)
-        kept, rest = _split_spectrum(values, len(axes), name)
-        return Gaussian(np.zeros(rows.shape[1]), axes, kept, float(rest.mean()))
-
-    def _gaussian_of(self, differences: ArrayLike, csu: bool, width: int | None = None) -> Gaussian:
-        rows, name = as_vectors(differences, width=width), "difference images"
-        if len(rows) < 3:
-            raise ValueError("Training needs at least three difference images of each class.")
-        if not csu:
-            gaussian = self._gaussian(centered(rows) / np.sqrt(len(rows)), name)
-            gaussian.mean = rows.mean(axis=0)
-            return gaussian
-        count = min(len(rows) - 1, rows.shape[1])  # CSU counts eigenvalues of zero too.
-        axes, values = principal_axes(
-            centered(rows), lambda v: self._cutoff(np.pad(v, (0, count - len(v)))), name
-        )
-        kept, rest = _split_spectrum(values, len(axes), name)
-        return Gaussian(rows.mean(axis=0), axes, kept, float(rest.sum() / (count - len(kept))))
-
-
-def _split_spectrum(values: Floats, n_kept: int, name: str) -> tuple[Floats, Floats]:
-    if n_kept >= len(values):
-        raise ValueError(
-            f"The {name} vary in only {len(values)} direction(s), and keeping {n_kept} leaves "
-            "none for the residual variance. Train on more images, or keep fewer components."
-        )
-    return values[:n_kept], values[n_kept:]
+        self.intrapersonal_ = fit_scatter(rows, cutoff, "images of each training subject")
 
 
 @dataclass(eq=False)
@@ -103,12 +43,15 @@ class BayesianML(BayesianEngine):
     By default it keeps 30 components, or 60% of the rank if that is fewer.
     """
 
-    default_limit = 30
+    def _ml_cutoff(self, eigenvalues: Floats) -> int:
+        return self._cutoff(eigenvalues, default_limit=30)
 
     def fit(self, images: ArrayLike, subjects: ArrayLike) -> Self:
         """Learn from all ordered pairs of one subject's images, without listing them."""
         images, codes = training_set(images, subjects)
-        self._fit_intrapersonal(images, within_subjects(images, codes), np.bincount(codes)[codes])
+        within, sizes = within_subjects(images, codes), np.bincount(codes)[codes]
+        self._fit_intrapersonal(within, sizes, self._ml_cutoff)
+        self.center_ = images.mean(axis=0)
         return self
 
     def fit_differences(self, intrapersonal: ArrayLike, *, csu: bool = True) -> Self:
@@ -117,7 +60,8 @@ class BayesianML(BayesianEngine):
         With `csu`, eigenvalues are not divided by T, and all T - 1 of them count towards the
         cut-off (60% by default) and ρ, even zeros. Without it the conventions are `fit`'s.
         """
-        self.intrapersonal_ = self._gaussian_of(intrapersonal, csu)
+        cutoff = self._cutoff if csu else self._ml_cutoff
+        self.intrapersonal_ = fit_listed(as_vectors(intrapersonal), cutoff, csu)
         self.center_ = np.zeros_like(self.intrapersonal_.mean)
         return self
 
@@ -143,11 +87,17 @@ class BayesianML(BayesianEngine):
 class BayesianMAP(BayesianEngine):
     """Maximum a posteriori: the distance is S(Δ, Ω_I) - S(Δ, Ω_E), eq. 3.34.
 
-    By default each class keeps 30 components, or 60% of its rank if that is fewer.
+    By default the intrapersonal class keeps 60% of its rank, and the extrapersonal class 10
+    components, or a quarter as many as the other if that is fewer. A cut-off that is given
+    applies to both classes, as in the thesis. That scores far worse: the two subspaces disagree,
+    so that in some directions a larger difference makes a better match.
     """
 
-    default_limit = 30
     extrapersonal_: Gaussian = field(init=False, repr=False)
+
+    def _extrapersonal_cutoff(self, eigenvalues: Floats) -> int:
+        quarter = len(self.intrapersonal_.variances) // 4
+        return self._cutoff(eigenvalues, default_limit=min(10, max(quarter, 1)))
 
     def fit(self, images: ArrayLike, subjects: ArrayLike) -> Self:
         """Learn from all ordered pairs of images, without listing them."""
@@ -155,22 +105,26 @@ class BayesianMAP(BayesianEngine):
         if codes.max() < 1:
             raise ValueError("MAP needs at least two training subjects.")
         within, sizes = within_subjects(images, codes), np.bincount(codes)[codes]
-        self._fit_intrapersonal(images, within, sizes)
+        self._fit_intrapersonal(within, sizes, self._cutoff)
         # 2n S_total less the intrapersonal scatter is 2n S_between + Σ 2(n - n_s) S_s. The two
         # parts can share rows, as a subject's deviations sum to zero.
         n_others = len(images) - sizes
         rows = np.sqrt(len(images)) * (centered(images) - within)
         rows += np.sqrt(n_others)[:, None] * within
-        self.extrapersonal_ = self._gaussian(rows * np.sqrt(2 / n_others.sum()), "training images")
+        rows *= np.sqrt(2 / n_others.sum())
+        self.extrapersonal_ = fit_scatter(rows, self._extrapersonal_cutoff, "training images")
+        self.center_ = images.mean(axis=0)
         return self
 
     def fit_differences(
         self, intrapersonal: ArrayLike, extrapersonal: ArrayLike, *, csu: bool = True
     ) -> Self:
         """Learn from difference images of each class; see `BayesianML.fit_differences`."""
-        self.intrapersonal_ = self._gaussian_of(intrapersonal, csu)
+        self.intrapersonal_ = fit_listed(as_vectors(intrapersonal), self._cutoff, csu)
         self.center_ = np.zeros_like(self.intrapersonal_.mean)
-        self.extrapersonal_ = self._gaussian_of(extrapersonal, csu, len(self.center_))
+        others = as_vectors(extrapersonal, width=len(self.center_))
+        cutoff = self._cutoff if csu else self._extrapersonal_cutoff
+        self.extrapersonal_ = fit_listed(others, cutoff, csu)
         return self
 
     def log_odds(self, differences: ArrayLike, prior: float = 0.5) -> Floats:

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from bic.base import Engine
-from bic.bayesian import BayesianMAP, BayesianML, Gaussian
+from bic.bayesian import BayesianMAP, BayesianML
+from bic.gaussian import Gaussian
 from bic.hybrid import Hybrid
 from bic.linear import LDA, PCA
 
@@ -47,7 +48,10 @@ def load(path: str | os.PathLike[str]) -> Engine:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 header = json.loads(str(arrays["header"]))
                 if header["format"] == FORMAT:
-                    return _decode(header["engine"], arrays)
+                    engine = _decode(header["engine"], arrays)
+                    if not isinstance(engine, Engine):
+                        raise TypeError("not an engine")
+                    return engine
         except (ValueError, *_DAMAGE) as error:
             raise ValueError(
                 f"{path} is damaged, or is not a saved engine. Train and save it again."
