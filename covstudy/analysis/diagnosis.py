@@ -1,0 +1,73 @@
+"""Everything that `covstudy diagnose` adds to a study, as tables."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import pandas as pd
+
+from covstudy.analysis.choice import choose_matcher
+from covstudy.analysis.discard import discard_curves, reject_worst
+from covstudy.analysis.logistic import Model
+from covstudy.analysis.model import fit_model
+from covstudy.analysis.odds import odds_ratios
+from covstudy.analysis.questions import Features, Key, Question
+
+N_SINGLE_PREDICTORS = 3
+
+
+def diagnose(
+    features: Features,
+    pairs: pd.DataFrame,
+    questions: Sequence[Question],
+    model_keys: Sequence[Key],
+    findings: Mapping[str, Sequence[Key]],
+    adjust: pd.DataFrame,
+    levels: pd.DataFrame,
+    *,
+    images_are_rows: bool,
+    seed: int,
+    map: Callable[..., Iterable] = map,
+) -> tuple[dict[str, pd.DataFrame], dict[str, Model]]:
+    """Return the tables by file stem, and the model of each question that has one.
+
+    `findings` lists each question's distinct findings, strongest first. Every table begins with a
+    `question` column, and may have no rows.
+
+    - "model": the held-out `auc` from `auc_low` to `auc_high`, or a `note`.
+    - "roc", "calibration": see `FittedModel`.
+    - "odds": see `odds_ratios`.
+    - "discard", "pauc": see `discard_curves`. For questions about one matcher.
+    - "rejection", "rejected_groups": see `reject_worst`. Likewise.
+    - "choice": see `choose_matcher`. For questions about two, and absent without any.
+    """
+    parts, models = defaultdict(list), {}
+    for question in questions:
+        fitted = fit_model(features, question, model_keys, seed=seed, map=map)
+        if fitted.model is not None:
+            models[question.name] = fitted.model
+        found = findings.get(question.name, [])
+        summary = {name: getattr(fitted, name) for name in ("auc", "auc_low", "auc_high", "note")}
+        tables = {
+            "model": pd.DataFrame([summary]),
+            "roc": fitted.roc,
+            "calibration": fitted.calibration,
+            "odds": odds_ratios(features, question, found, adjust, seed=seed),
+        }
+        if len(question.matchers) == 2:
+            tables["choice"] = choose_matcher(features, pairs, question, fitted)
+        else:
+            risk, best = fitted.probability, found[:N_SINGLE_PREDICTORS]
+            tables["discard"], tables["pauc"] = discard_curves(
+                features, question, risk, best, images_are_rows=images_are_rows
+            )
+            tables["rejection"], tables["rejected_groups"] = reject_worst(
+                features, question, risk, levels
+            )
+        for stem, table in tables.items():
+            parts[stem].append(table.assign(question=question.name)[["question", *table]])
+    return {stem: _stack(tables) for stem, tables in parts.items()}, models
+
+
+def _stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    # An empty table's columns have no type, and would make the numbers of the others objects.
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)

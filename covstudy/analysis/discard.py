@@ -1,0 +1,149 @@
+"""What discarding the worst pairs or images would gain, and whom it would cost."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from covstudy.analysis.groups import group_rates
+from covstudy.analysis.intervals import Interval, rate_interval
+from covstudy.analysis.questions import Features, Flags, Floats, Indices, Key, Question
+from covstudy.analysis.significance import midranks
+
+DISCARD_LIMIT = 0.2
+REJECTED_SHARE = 0.1
+CURVE_POINTS = 100
+CURVE_COLUMNS = ["source", "predictor", "view", "discarded", "error"]
+AREA_COLUMNS = [
+    *("source", "predictor", "view", "discards"),
+    *("pauc", "pauc_ideal", "pauc_random", "note"),
+]
+REJECTION_COLUMNS = [
+    *("images", "rejected", "pairs", "pairs_left", "subjects", "subjects_lost"),
+    *("before", "before_low", "before_high", "after", "after_low", "after_high", "note"),
+]
+
+
+def error_versus_discard(quality: Floats, failed: Flags) -> tuple[Floats, Floats]:
+    """Return the share of pairs discarded, and the error among those left, at each step.
+
+    Pairs go from the lowest quality up, equal qualities together. Those without one go last.
+    """
+    _, step, sizes = np.unique(quality, return_inverse=True, return_counts=True)
+    pairs_left = sizes[::-1].cumsum()[::-1]
+    errors_left = np.bincount(step, failed)[::-1].cumsum()[::-1]
+    return (len(quality) - pairs_left) / max(len(quality), 1), errors_left / pairs_left
+
+
+def partial_area(discarded: Floats, error: Floats, limit: float = DISCARD_LIMIT) -> float:
+    """Return the pAUC: the area under the step curve, up to `limit` discarded."""
+    return float(np.diff(np.minimum(discarded, limit), append=limit) @ error)
+
+
+def ideal_area(starting_error: float, limit: float = DISCARD_LIMIT) -> float:
+    """Return the area that is commonly subtracted from a pAUC, as the least possible."""
+    return (starting_error**2 - max(starting_error - limit, 0) ** 2) / 2
+
+
+def image_risk(probe: Indices, target: Indices, risk: Floats) -> Floats:
+    """Return, by position, each image's mean risk over its pairs; NaN if it has none."""
+    images = np.concatenate([probe, target])
+    with np.errstate(invalid="ignore"):
+        return np.bincount(images, np.tile(risk, 2)) / np.bincount(images)
+
+
+def discard_curves(
+    features: Features,
+    question: Question,
+    risk: Floats,
+    keys: Sequence[Key],
+    *,
+    images_are_rows: bool,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return error-versus-discard curves for the held-out `risk` of each row, and for `keys`.
+
+    Both tables name a curve by `source`, `predictor` and `view`. The source is "model" (pairs go
+    by their risk), "model by image" (by their riskier image) or "predictor".
+
+    Returns
+    -------
+    curves : DataFrame
+        At most 100 steps of each curve: the share `discarded`, and the `error` from there on.
+    areas : DataFrame
+        Whether it `discards` "high" or "low" values first, and the `pauc` of the whole curve up to
+        20% discarded. `pauc_ideal` is `ideal_area`, and `pauc_random` that of a level curve.
+    """
+    failed = ~question.in_a
+    probe, target = features.probe[question.rows], features.target[question.rows]
+    values = {("model", "", ""): risk}
+    if not images_are_rows:
+        per_image = image_risk(probe, target, risk)
+        values["model by image", "", ""] = np.maximum(per_image[probe], per_image[target])
+    values |= {("predictor", *key): features.values([key], question.rows)[0] for key in keys}
+    return _curves(values, failed)
+
+
+def _curves(
+    values: Mapping[tuple[str, str, str], Floats], failed: Flags
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    points, areas = [], []
+    for name, value in values.items():
+        if np.isnan(value).all():
+            areas.append((*name, "", np.nan, np.nan, np.nan, "no values"))
+            continue
+        high_first = name[0] != "predictor" or _rises_with_failure(value, failed)
+        discarded, error = error_versus_discard(-value if high_first else value, failed)
+        shown = np.searchsorted(discarded, np.arange(CURVE_POINTS) / CURVE_POINTS)
+        points += [(*name, discarded[n], error[n]) for n in np.unique(shown) if n < len(error)]
+        area = (partial_area(discarded, error), ideal_area(error[0]), error[0] * DISCARD_LIMIT)
+        areas.append((*name, "high" if high_first else "low", *area, ""))
+    return pd.DataFrame(points, columns=CURVE_COLUMNS), pd.DataFrame(areas, columns=AREA_COLUMNS)
+
+
+def _rises_with_failure(values: Floats, failed: Flags) -> bool:
+    known = ~np.isnan(values)
+    ranks = midranks(values[None, known])[0]
+    return bool((ranks - ranks.mean()) @ failed[known] >= 0)
+
+
+def reject_worst(
+    features: Features, question: Question, risk: Floats, levels: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Reject the tenth of the question's images with the highest held-out `risk` in their pairs.
+
+    Images of equal risk stay or go together, so fewer may be rejected.
+
+    Returns
+    -------
+    effect : DataFrame of one row
+        The numbers of `images` and of those `rejected`, of `pairs` and of `pairs_left` with both
+        images, of `subjects` and of `subjects_lost` with every image. The failure rate `before`
+        and `after`, each with a 95% interval (`_low`, `_high`). A `note` if nothing is rejected.
+    whom : DataFrame
+        The share of images rejected per level, in the columns of `group_rates`: `trials` are
+        images, and `events` rejected ones.
+    """
+    probe, target = features.probe[question.rows], features.target[question.rows]
+    per_image = image_risk(probe, target, risk)
+    images = np.union1d(probe, target)
+    subject = np.zeros(len(per_image), np.intp)
+    subject[probe] = subject[target] = question.subject
+    worst_first = np.sort(per_image[images])[::-1]
+    rejected = per_image > worst_first[int(REJECTED_SHARE * len(images)) :].max(initial=0)
+    left = ~rejected[probe] & ~rejected[target]
+    images_left = np.bincount(subject[images], ~rejected[images])
+    effect = (
+        *(len(images), rejected.sum(), len(left), left.sum()),
+        *(len(images_left), np.count_nonzero(images_left == 0)),
+        *_failure_rate(question, np.ones(len(left), bool)),
+        *(_failure_rate(question, left) if rejected.any() else (np.nan,) * 3),
+        "" if rejected.any() else "no image can be told to be among the worst tenth",
+    )
+    who = Question("rejected", (), np.arange(len(images)), ~rejected[images], subject[images])
+    whom = group_rates(levels, images, images, who, ordered=True)
+    return pd.DataFrame([effect], columns=REJECTION_COLUMNS), whom if rejected.any() else whom[:0]
+
+
+def _failure_rate(question: Question, used: Flags) -> Interval:
+    subject = question.subject[used]
+    return rate_interval(np.bincount(subject, ~question.in_a[used]), np.bincount(subject))
