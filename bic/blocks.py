@@ -59,7 +59,7 @@ def split_pairs(
     order = np.argsort(probe, kind="stable")
     probe, target = probe[order], target[order]
     blocks = []
-    for rows in row_slices(n_probes, height):
+    for rows in row_slices(n_probes, height) or [slice(0, 0)]:
         pairs = slice(*np.searchsorted(probe, [rows.start, rows.stop]))
         blocks.append(Block(rows, probe[pairs] - rows.start, target[pairs]))
     return blocks, order
@@ -86,8 +86,7 @@ class Labels:
 
     def n_impostors(self) -> int:
         sizes = np.bincount(self.gallery, minlength=int(self.probes.max(initial=0)) + 1)
-        ordered = len(self.probes) * len(self.gallery) - int(sizes[self.probes].sum())
-        return ordered // 2 if self.symmetric else ordered
+        return len(self.probes) * len(self.gallery) - int(sizes[self.probes].sum())
 
     def hide_mates(self, block: Floats, rows: slice) -> tuple[Ints, Floats]:
         """Overwrite the mates with NaN. Return each row's closest impostor and its distance."""
@@ -148,7 +147,8 @@ def false_matches(
 ) -> Iterator[tuple[Ints, Ints]]:
     """Yield, block by block, the probe and gallery positions of impostors within the threshold.
 
-    With the `symmetric` given to `search`, they number exactly its ``fmr * n_impostors``.
+    With the `symmetric` given to `search`, they number exactly its ``fmr * n_impostors``:
+    (a, b) and (b, a) then come together, whatever the round-off.
     """
     labels = Labels.of(probe_subjects, gallery_subjects, symmetric)
     blocks = row_slices(len(labels.probes), block_height(scorer, len(labels.gallery)))
@@ -164,4 +164,5 @@ def _false_matches(
     # A float64 scalar keeps NumPy from rounding the threshold to the block's precision.
     matches = block[:, start:] <= np.float64(threshold)
     probe, target = np.unravel_index(np.flatnonzero(matches), matches.shape)
-    return probe + rows.start, target + start
+    probe, target = probe + rows.start, target + start
+    return (np.r_[probe, target], np.r_[target, probe]) if labels.symmetric else (probe, target)

@@ -49,8 +49,7 @@ def shortlist(first: Floats, second: Floats, n: int) -> Ints:
 
     `second` settles ties, so the order of the gallery does not matter.
     """
-    last = min(n, len(first)) - 1
-    limit = np.fmin(np.partition(first, last)[last], np.inf)
+    limit = np.fmin(np.partition(first, n - 1)[n - 1], np.inf) if n < len(first) else np.inf
     near = np.flatnonzero(first <= limit)
     return near[np.lexsort((second[near], first[near]))][:n]
 

@@ -30,7 +30,7 @@ class Search:
     impostor, impostor_distance : ndarray of shape (n_probes,)
         The gallery position of the closest impostor and its distance, or -1 and NaN.
     n_impostors : int
-        The number of impostor comparisons. If symmetric, (a, b) and (b, a) are one.
+        The number of impostor comparisons, in which (a, b) and (b, a) are always two.
     threshold, fmr : float
         As `threshold_at_fmr` would give, and the rate reached. NaN if not asked or no impostors.
     impostor_sample : ndarray
@@ -83,14 +83,13 @@ def search(
     sample : bool
         Keep impostor distances, for `det_curve` and `equal_error_rate`.
     symmetric : bool
-        The probes are the gallery and d(a, b) = d(b, a), so impostor pairs count once.
+        The probes are the gallery and d(a, b) = d(b, a), so the threshold and the sample take
+        each pair of impostors once.
     map : callable
         Runs the blocks, like the builtin. It may be called again if `fmr` needs another pass.
     """
     labels = Labels.of(probe_subjects, gallery_subjects, symmetric)
     n_probes, n_gallery, n_impostors = len(labels.probes), len(labels.gallery), labels.n_impostors()
-    if not n_probes or not n_gallery:
-        raise ValueError("A search needs at least one probe and one gallery image.")
     if isinstance(scorer, HybridScorer):
         if fmr is not None:
             raise ValueError("A hybrid gives ranks only, so it has no threshold.")
@@ -98,7 +97,8 @@ def search(
     else:
         height = block_height(scorer, n_gallery)
     blocks, order = split_pairs(pair_probe, pair_target, n_probes, n_gallery, height)
-    step = max(n_impostors / SAMPLE_SIZE, 1) if sample else None
+    n_counted = n_impostors // 2 if symmetric else n_impostors
+    step = max(n_counted / SAMPLE_SIZE, 1) if sample else None
 
     goal: Bracket | Threshold = Threshold(np.nan, np.nan)
     if fmr is not None and n_impostors:
@@ -112,7 +112,7 @@ def search(
             if tally:
                 tally.merge(counted)
         if tally and fmr is not None:
-            goal = tally.resolve(n_impostors, fmr, parts[0].distance.dtype)
+            goal = tally.resolve(n_counted, fmr, parts[0].distance.dtype)
         if isinstance(goal, Threshold):
             break
 

@@ -107,10 +107,10 @@ def test_symmetric_search_counts_each_impostor_pair_once(make_faces, monkeypatch
     options = {"symmetric": True, "map": CountingMap()}
     found = bic.search(scorer, subjects, subjects, [], [], fmr=fmr, sample=True, **options)
     matches = bic.false_matches(scorer, subjects, subjects, found.threshold, **options)
-    assert found.n_impostors == len(impostors)
+    assert found.n_impostors == 2 * len(impostors)
     assert_allclose(found.impostor_sample, impostors)
     assert_allclose(found.threshold, literal_threshold(impostors, fmr), rtol=1e-12)
-    assert sum(len(probe) for probe, _ in matches) == int(fmr * len(impostors))
+    assert sum(len(probe) for probe, _ in matches) == 2 * int(fmr * len(impostors))
     assert found.fmr == int(fmr * len(impostors)) / len(impostors)
 
 
@@ -140,6 +140,16 @@ def test_the_sample_covers_the_gallery_evenly_when_its_step_divides_the_size(mon
     matrix = np.tile(np.arange(100.0), (400, 1))
     found = bic.search(matrix.__getitem__, [0] * 400, [1] * 100, [], [], sample=True)
     assert_allclose(np.bincount(found.impostor_sample.astype(int)), 40, atol=2)
+
+
+@pytest.mark.parametrize(("n_probes", "n_gallery"), [(0, 3), (3, 0), (0, 0)])
+def test_an_empty_set_gives_an_empty_search(n_probes, n_gallery):
+    scorer = bic.vector_scorer(np.ones((n_probes, 4)), np.ones((n_gallery, 4)))
+    problem = np.arange(n_probes), np.arange(n_gallery), [], []
+    found = bic.search(scorer, *problem, fmr=0.1, sample=True)
+    assert found.n_impostors == found.rank.size == found.impostor_sample.size == 0
+    assert np.isnan(found.threshold)
+    assert list(bic.search(bic.HybridScorer(scorer, scorer), *problem).impostor) == [-1] * n_probes
 
 
 @given(seed=seeds, n=st.integers(1, 8))
