@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError
-from covstudy.inputs.comparisons import Scores, Side, cells, comparisons, refuse_large
+from covstudy.inputs.comparisons import Scores, Side, comparisons, listed_cells, refuse_large
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.text import reading
 
@@ -95,7 +95,7 @@ def _from_sigsets(
 ) -> tuple[Side, Side]:
     frames = [read_sigset(sigset) for sigset in sigsets]
     lengths = len(frames[0]), len(frames[1])
-    rows, columns = cells(listed)
+    rows, columns = listed_cells(listed)
     if listed.shape == (lengths[0], 1) and lengths[0] == lengths[1]:
         columns = rows  # Paired scores: probe i against target i.
     elif listed.shape != lengths:
@@ -121,7 +121,7 @@ def _from_mask(values: NDArray, mask: NDArray) -> tuple[Side, Side]:
     from scipy.sparse.csgraph import connected_components
 
     n_rows, n_columns = mask.shape
-    rows, columns = cells(mask != IGNORED)
+    rows, columns = listed_cells(mask != IGNORED)
     mated = mask[mask != IGNORED] == MATED
     size = n_rows + n_columns
     links = coo_array((mated[mated], (rows[mated], n_rows + columns[mated])), shape=(size, size))

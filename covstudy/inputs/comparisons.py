@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError, refuse_beyond
 from covstudy.inputs.folders import refuse_many
+from covstudy.inputs.names import one_spelling
 from covstudy.inputs.table import Labels
 
 MAX_CELLS = 400_000_000
@@ -53,7 +54,7 @@ def refuse_large(n_rows: int, n_columns: int, where: str) -> None:
     refuse_beyond(MAX_CELLS, n_rows * n_columns, "cells", where, "Give --embeddings instead.")
 
 
-def cells(listed: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def listed_cells(listed: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Return the row and the column of each listed cell, in half the memory of `nonzero`."""
     rows, columns = np.broadcast_arrays(*np.indices(listed.shape, np.int32, sparse=True))
     return rows[listed], columns[listed]
@@ -64,7 +65,7 @@ def comparisons(
 ) -> Scores:
     """Put both sides on one list of names, and drop self-comparisons and exact repeats."""
     sides = (probes, targets)
-    names = np.concatenate([part.names for part in sides]).astype(object)
+    names = np.array([one_spelling(name) for part in sides for name in part.names], dtype=object)
     template = np.repeat([part.is_template for part in sides], [len(part.names) for part in sides])
     while not set(names[template]).isdisjoint(names[~template]):
         names[template] += "*"
@@ -92,6 +93,8 @@ def comparisons(
     keep[_repeats(where, images, probe, target, score)] = False
     if not keep.any():
         raise InputError(f"{where} compares no two different images. Check that it is whole.")
+    if np.isnan(score).all():
+        raise InputError(f"{where}: every score is empty. Check how it was written.")
     if not keep.all():
         probe, target, score = probe[keep], target[keep], score[keep]
     name = Path(where).name or Path(where).resolve().name
@@ -104,11 +107,11 @@ def _repeats(
     where: str, images: NDArray, probe: NDArray, target: NDArray, score: NDArray
 ) -> NDArray[np.intp]:
     """Return the comparisons that repeat an earlier one, which must have the same score."""
-    keys = probe.astype(np.int64) * len(images) + target
-    ordered = np.sort(keys)
+    ordered = probe.astype(np.int64) * len(images) + target
+    ordered.sort()
     if not (ordered[1:] == ordered[:-1]).any():
         return np.empty(0, np.intp)
-    order = np.argsort(keys, kind="stable")
+    order = np.lexsort((target, probe))
     same = np.flatnonzero(ordered[1:] == ordered[:-1])
     earlier, later = order[same], order[same + 1]
     agree = (score[earlier] == score[later]) | (np.isnan(score[earlier]) & np.isnan(score[later]))

@@ -44,12 +44,9 @@ def read_embeddings(source: TableSource | Mapping | tuple) -> Embeddings:
             "numpy.savez(file, image=names, embedding=vectors)."
         )
     table = read_table(source)
-    # DeepFace's "identity" is the image's path.
-    key = table.find(*IMAGE_COLUMNS, "name", "identity")
-    if key is None:
-        key = "" if "" in table.columns and not table.holds_numbers("") else table.require("image")
+    key = _name_column(table)
     subject = table.find(*SUBJECT_COLUMNS)
-    subjects = table.text(subject) if subject not in (None, key) and subject else None
+    subjects = table.text(subject) if subject and subject != key else None
     return _embeddings(table.where, table.text(key), subjects, _table_vectors(table))
 
 
@@ -84,6 +81,15 @@ def _as_text(names: Sequence, where: str) -> NDArray:
         raise InputError(f"{where}: the names are not text. Save them with dtype=str.") from None
 
 
+def _name_column(table: Table) -> str:
+    spellings = (*IMAGE_COLUMNS, "name", "identity")  # DeepFace's identity is the image's path.
+    if "" in table.columns and table.find(*spellings) is None:
+        is_counter = list(table.text("")) == [str(row) for row in range(len(table))]
+        if not is_counter:
+            return ""
+    return table.require(*spellings)
+
+
 def _table_vectors(table: Table) -> NDArray:
     column = table.find(*_VECTOR_COLUMNS)
     if column is None:
@@ -101,8 +107,9 @@ def _dimensions(table: Table) -> list[str]:
     for column in table.columns:
         if match := re.fullmatch(r"(.*?)(\d+)(\D*)", column.lower()):
             series.setdefault((match[1], match[3]), {})[int(match[2])] = column
-    longest, second, *_ = [*sorted(series.values(), key=len, reverse=True), {}, {}]
-    if len(longest) < 2 or len(longest) == len(second):
+    ranked = sorted(series.values(), key=len, reverse=True)
+    longest = ranked[0] if ranked else {}
+    if len(longest) < 2 or any(len(other) == len(longest) for other in ranked[1:]):
         raise InputError(
             f"{table.where}: cannot tell which of {some(table.columns)} are the embedding. Number "
             "those columns and no others (e0, e1, …), or give one column of lists, 'embedding'."
@@ -145,6 +152,10 @@ def _embeddings(
     finite = np.isfinite(vectors).all(axis=1, keepdims=True)
     if not finite.all():
         vectors = np.where(finite, vectors, 0)
+    if not vectors.any():
+        raise InputError(
+            f"{where}: every embedding is zero or has a gap. Check how it was written."
+        )
     names = Labels.of(images)
     if len(names.names) < len(images):
         vectors = vectors[first_rows(names, vectors, where)]

@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError
 from covstudy.inputs.folders import refuse_many
-from covstudy.inputs.names import UNMATCHED, Join, NameIndex, audit, first_rows, is_image
+from covstudy.inputs.names import (
+    UNMATCHED,
+    Join,
+    NameIndex,
+    Names,
+    audit,
+    first_rows,
+    is_image,
+    one_spelling,
+    stem,
+)
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
 from covstudy.inputs.tables import TableSource, read_table
 
@@ -33,13 +43,10 @@ class _Key:
         return plain(self.column) in _KEY_NAMES[self.unit]
 
     @property
-    def is_plausible(self) -> bool:
-        """Ages and row numbers can match numbered subjects by chance."""
-        return self.is_named or not self.is_numeric
-
-    @property
     def merit(self) -> tuple:
-        return self.is_plausible, int((self.found >= 0).sum()), self.is_named, self.unit == "images"
+        # Ages and row numbers match numbered subjects by chance, so they must do much better.
+        weight = 0.5 if self.is_numeric and not self.is_named else 1
+        return weight * int((self.found >= 0).sum()), self.unit == "images", self.is_named
 
     def by_row(self) -> NDArray[np.intp]:
         return np.maximum(self.found, UNMATCHED)[self.labels.codes]
@@ -50,7 +57,7 @@ def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd
     table = read_table(source)
     refuse_many(len(table), table.where)
     subjects = Labels.of(listing_images["subject"].to_numpy())
-    keys = list(_keys(table, NameIndex(listing_images["image"]), subjects.names))
+    keys = list(_keys(table, listing_images["image"], subjects.names))
     key = _choose(keys, table, listing_images)
     if is_image(key.column) or key.column in subjects.names:
         raise InputError(f"{table.where} starts with {key.column!r}. Add a row of column names.")
@@ -66,8 +73,11 @@ def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd
         if column.endswith(".scalar"):  # OFIQ writes -1 for "not assessed".
             covariates[column] = covariates[column].mask(covariates[column] == -1)
 
-    first = first_rows(Labels.of(key.labels.values()[rows]), covariates.iloc[rows], table.where)
-    wanted = np.arange(len(listing_images)) if key.unit == "images" else subjects.codes
+    spelling = dict(zip(key.found, key.labels.names, strict=True))
+    first = first_rows(
+        Labels.of([spelling[target] for target in targets]), covariates.iloc[rows], table.where
+    )
+    wanted: NDArray = np.arange(len(listing_images)) if key.unit == "images" else subjects.codes
     aligned = covariates.iloc[rows[first]].set_axis(targets[first]).reindex(wanted)
     for column in aligned.select_dtypes("category"):
         aligned[column] = aligned[column].cat.remove_unused_categories()
@@ -82,18 +92,25 @@ def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd
     return aligned.set_axis(listing_images.index), join
 
 
-def _keys(table: Table, images: NameIndex, subjects: NDArray) -> Iterator[_Key]:
+def _keys(table: Table, images: Names, subjects: NDArray) -> Iterator[_Key]:
     """Yield every way in which a column matches something."""
+    index = NameIndex(images)
+    positions = {one_spelling(subject): position for position, subject in enumerate(subjects)}
+    named = {*IMAGE_COLUMNS, *SUBJECT_COLUMNS}
+    # Bare numbers are no key if a column is meant as one, even if that matches nothing.
+    try_numbers = named.isdisjoint(map(plain, table.columns))
+    any_numbered = any(re.search(r"(^|/)\d+$", stem(name)) for name in (*subjects, *images))
     for column in table.columns:
-        is_named = plain(column) in (*IMAGE_COLUMNS, *SUBJECT_COLUMNS, "id")
         is_numeric = table.holds_numbers(column)
-        if is_numeric and not is_named and (not column or _has_fractions(table, column)):
+        may_be_key = try_numbers and column and (any_numbered or plain(column) == "id")
+        is_bare = is_numeric and plain(column) not in named
+        if is_bare and (not may_be_key or _has_fractions(table, column)):
             continue
         labels = table.labels(column, required=False)
-        by_subject = pd.Index(subjects).get_indexer(labels.names)
+        by_subject = np.array([positions.get(one_spelling(n), UNMATCHED) for n in labels.names])
         if plain(column) in (*SUBJECT_COLUMNS, "id") and (by_subject < 0).all():
             by_subject = _match_by_number(labels.names, subjects)
-        for unit, found in (("images", images.locate(labels.names)), ("subjects", by_subject)):
+        for unit, found in (("images", index.locate(labels.names)), ("subjects", by_subject)):
             if (found >= 0).any():
                 yield _Key(column, unit, labels, found, is_numeric)
 
@@ -114,14 +131,14 @@ def _match_by_number(names: NDArray, subjects: NDArray) -> NDArray[np.intp]:
 
 
 def _choose(keys: list[_Key], table: Table, images: pd.DataFrame) -> _Key:
-    if any(key.unit == "images" and key.is_plausible for key in keys):
-        # A sheet with a row per image also names subjects, but cannot be joined on them.
+    # A sheet about images also names subjects, but one image's values are not its siblings'.
+    by_image = [key for key in keys if key.unit == "images"]
+    if any(key.is_named for key in by_image):
+        keys = by_image
+    elif not all(key.is_numeric for key in by_image):
         keys = [k for k in keys if k.unit == "images" or len(k.labels.names) == len(table)]
-    named = table.find(*IMAGE_COLUMNS, *SUBJECT_COLUMNS)
-    # A bare number is no key if the table has a column meant as one, even if that matches nothing.
-    keys = [key for key in keys if key.is_plausible or named is None or plain(key.column) == "id"]
     if not keys:
-        column = next(iter(table.columns)) if named is None else named
+        column = table.find(*IMAGE_COLUMNS, *SUBJECT_COLUMNS) or next(iter(table.columns))
         raise InputError(
             f"No column of {table.where} names the images ({some(images['image'], 3)}) or the "
             f"subjects ({some(images['subject'].unique(), 3)}). Its column {column!r} has "

@@ -129,9 +129,13 @@ def is_image(name: str) -> bool:
     return bool(rest) and extension.lower() in IMAGE_EXTENSIONS
 
 
+def one_spelling(name: str) -> str:
+    """Undo what systems do to a name: Windows's backslashes, and macOS's separate accents."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/")
+
+
 def _normal(name: str) -> str:
-    # macOS stores accents apart from their letters.
-    parts = unicodedata.normalize("NFC", name.strip()).replace("\\", "/").split("/")
+    parts = one_spelling(name.strip()).split("/")
     return "/".join([part for part in parts if part not in ("", ".", "..")])
 
 

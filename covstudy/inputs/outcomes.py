@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError
+from covstudy.inputs.cells import NO_NUMBER, TRUTH
 from covstudy.inputs.scores import PROBE_COLUMNS, TARGET_COLUMNS
-from covstudy.inputs.table import NO_NUMBER, TRUTH, Table, some
+from covstudy.inputs.table import Table, some
 from covstudy.inputs.tables import TableSource, read_table
 from covstudy.inputs.text import is_number
 

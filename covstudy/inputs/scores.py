@@ -1,5 +1,6 @@
 """A matcher's scores: telling the formats apart, and the two that are plain tables."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 from covstudy.errors import InputError
 from covstudy.inputs.bee import is_bee, read_bee
 from covstudy.inputs.bob import BOB_HEADERS, BOB_NAMES, is_bob, read_bob
-from covstudy.inputs.comparisons import Scores, Side, cells, comparisons, refuse_large, side
+from covstudy.inputs.comparisons import Scores, Side, comparisons, listed_cells, refuse_large, side
 from covstudy.inputs.csu import read_distance_directory
 from covstudy.inputs.table import Table, plain, some
 from covstudy.inputs.tables import TableSource, is_text, read_table, read_words
-from covstudy.inputs.text import head_words, is_number
+from covstudy.inputs.text import head, head_words, is_number
 
 _STEMS = ("image", "img", "file", "path")
 PROBE_COLUMNS = (
@@ -58,6 +59,9 @@ def _without_header(source: TableSource) -> Table | None:
     if not lines or len(lines[0]) not in _HEADERS or not is_number(lines[0][-1]):
         return None
     if any(word[-1] in ",;" for word in lines[0]):
+        return None
+    # With tabs between the names, a space is part of a name.
+    if any("\t" in line and re.search(r"\S \S", line) for line in head(Path(source))[:1]):
         return None
     # A small matrix of numbered images starts alike, but has scores in other columns too.
     if any(len(words) > 2 and "." in words[-2] and is_number(words[-2]) for words in lines[:3]):
@@ -105,7 +109,7 @@ def _from_matrix(table: Table) -> Scores:
     if any("." in name and is_number(name) for name in (*probes[:20], *targets[:20])):
         raise InputError(
             f"{table.where} has numbers where names should be ({some([*targets[:2], probes[0]])}). "
-            "A matrix needs the targets' names in its first row and the probes' in its first column."
+            "A matrix needs the targets' names in its first row, and the probes' down its side."
         )
     values = np.column_stack([table.numbers(column) for column in targets])
     return _matrix(table.where, probes, np.array(targets, dtype=object), values)
@@ -132,5 +136,5 @@ def _matrix(where: str, probes: NDArray, targets: NDArray, values: NDArray) -> S
                 listed[half] = False
             elif len(probes) > 3 and not values[half].any() and values[half.T].all():
                 raise InputError(f"Half of {where} is zeros. Fill those cells or leave them empty.")
-    rows, columns = cells(listed)
+    rows, columns = listed_cells(listed)
     return comparisons(where, Side(rows, probes), Side(columns, targets), values[listed])

@@ -13,6 +13,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError
+from covstudy.inputs.cells import (
+    DRESSED_NUMBER,
+    NO_LABEL,
+    NO_NUMBER,
+    NUMBER,
+    TRUTH,
+    as_floats,
+    blanked,
+    holds,
+    is_numeric,
+    matches,
+    proves_decimal,
+    tidy,
+)
 
 # Spellings of common columns as `plain` gives them, best first.
 IMAGE_COLUMNS = (
@@ -20,15 +34,6 @@ IMAGE_COLUMNS = (
     *("imgname", "imgfname", "img", "imageid"),
 )
 SUBJECT_COLUMNS = ("subject", "subjectid", "person", "personid", "identity")
-
-NO_LABEL = ("n/a", "#n/a", "nan", "null", "<na>")
-NO_NUMBER = (*NO_LABEL, "na", "none", "-", "--", "–", "—", ".", "?", "#div/0!", "#num!", "#value!")
-TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-
-_NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-_DRESSED_NUMBER = r"^[-+]?(\d{1,3}([,.'’\pZ]\d{3})+([.,]\d+)?|\d+([.,]\d+)?\pZ?%)$"
-_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
-_GUARD = r"^'([-=+@'])"
 
 
 def plain(name: str) -> str:
@@ -96,7 +101,7 @@ class Table:
                 return found[0]
         return None
 
-    def require(self, *spellings: str, remedy: str = "Name one so in the header row.") -> str:
+    def require(self, *spellings: str, remedy: str = "Add it, or rename one in the header.") -> str:
         column = self.find(*spellings)
         if column is None:
             raise InputError(
@@ -110,7 +115,7 @@ class Table:
         if not pa.types.is_dictionary(cells.type):
             cells = self._strings(column, cells).dictionary_encode()
         encoded = cells.combine_chunks()
-        text = _tidy(self._strings(column, encoded.dictionary)).fill_null("").to_pylist()
+        text = tidy(self._strings(column, encoded.dictionary)).fill_null("").to_pylist()
         merged = Labels.of([*text, ""])
         codes = merged.codes[encoded.indices.cast(pa.int32()).fill_null(len(text)).to_numpy()]
         used = np.zeros(len(merged.names), bool)
@@ -127,7 +132,7 @@ class Table:
     def numbers(self, column: str) -> NDArray[np.float64]:
         """Return a column as numbers, with NaN for missing and infinite ones."""
         cells = self.columns[column]
-        if not _is_numeric(cells.type):
+        if not is_numeric(cells.type):
             cells = self._parse(column)
         values = cells.cast(pa.float64(), safe=False).to_numpy()
         return np.where(np.isfinite(values), values, np.nan)
@@ -135,11 +140,14 @@ class Table:
     def holds_numbers(self, column: str) -> bool:
         """Tell whether at least half of the filled cells are meant as numbers."""
         cells = self.columns[column]
-        if _is_numeric(cells.type) or _as_floats(cells) is not None:
+        if is_numeric(cells.type):
             return True
-        filled = _without(_tidy(self._strings(column, cells)), NO_NUMBER).drop_null()
+        cells = self._strings(column, cells)
+        if as_floats(cells) is not None:
+            return True
+        filled = blanked(tidy(cells), NO_NUMBER).drop_null()
         filled = pc.replace_substring(filled, "−", "-")
-        numeric = pc.or_(_matches(filled, _NUMBER), _matches(filled, _DRESSED_NUMBER))
+        numeric = pc.or_(matches(filled, NUMBER), matches(filled, DRESSED_NUMBER))
         return 2 * (pc.sum(numeric).as_py() or 0) >= len(filled)
 
     def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
@@ -148,7 +156,7 @@ class Table:
             return self.numbers(column)
         labels = self.labels(column, required=False)
         lower = [name.lower() for name in labels.names]
-        if set(lower) <= {*TRUTH, *NO_NUMBER, ""}:
+        if set(lower) <= {*TRUTH, *NO_LABEL, "na", ""}:
             return np.array([TRUTH.get(name, np.nan) for name in lower])[labels.codes]
         levels = np.where(np.isin(lower, [*NO_LABEL, ""]), np.array(None), labels.names)
         return pd.Categorical(levels)[labels.codes]
@@ -168,8 +176,8 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The marks that some cell of the table proves to be decimal."""
-        texts = [_tidy(cells) for cells in self.columns.values() if cells.type == pa.string()]
-        return {mark for mark in ".," if any(_proves_decimal(cells, mark) for cells in texts)}
+        texts = [tidy(cells) for cells in self.columns.values() if cells.type == pa.string()]
+        return {mark for mark in ".," if any(proves_decimal(cells, mark) for cells in texts)}
 
     def _strings(self, column: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         try:
@@ -182,76 +190,36 @@ class Table:
 
     def _parse(self, column: str) -> pa.ChunkedArray:
         cells = self._strings(column, self.columns[column])
-        values = _as_floats(cells)
+        values = as_floats(cells)
         if values is None:
-            cells = pc.replace_substring(_without(_tidy(cells), NO_NUMBER), "−", "-")
-            values = _as_floats(pc.replace_substring(cells, ",", "."))
+            cells = pc.replace_substring(blanked(tidy(cells), NO_NUMBER), "−", "-")
+            values = as_floats(cells)
             if values is None:
-                row = max(0, pc.index(_matches(cells, _NUMBER), False).as_py())
+                row = max(0, pc.index(matches(cells, NUMBER), False).as_py())
                 raise InputError(
                     f"{self.place(row)}: {column!r} is {some([cells[row]])} where a number is "
                     "expected. Write a plain number, without unit or thousands separator, or "
                     "leave the cell empty. If the column holds labels, start each with a letter."
                 )
-            self._refuse_ambiguous(column, cells, ",")
+        self._refuse_ambiguous(column, cells, ",")
         if self.delimiter is not None:
             self._refuse_ambiguous(column, cells, ".")
         return values
 
     def _refuse_ambiguous(self, column: str, cells: pa.ChunkedArray, mark: str) -> None:
         """Stop at a number such as 1,234, unless the table shows what its mark means."""
-        row = pc.index(pc.match_substring(cells, mark), True).as_py()
-        if row < 0:
+        if not holds(cells, mark):
             return
-        if mark == "," and pc.any(pc.match_substring(cells, ".")).as_py():
+        # Semicolons are the habit of the places that write a thousand as 1.000.
+        presumed = set() if self.delimiter == ";" else {"."}
+        if mark == "," and holds(cells, "."):
             problem = "but other cells of that column have a point"
-        elif _proves_decimal(cells.slice(row, 20), mark) or _proves_decimal(cells, mark):
-            return
-        elif (self._decimal_marks or {"" if self.delimiter == ";" else "."}) == {mark}:
+        elif proves_decimal(cells, mark) or (self._decimal_marks or presumed) == {mark}:
             return
         else:
             problem = f"where {mark!r} could mark decimals or thousands"
+        row = pc.index(pc.match_substring(cells, mark), True).as_py()
         raise InputError(
             f"{self.place(row)}: {column!r} is {some([cells[row]])}, {problem}. Save the table as "
             "xlsx, or with commas between columns, decimal points and no thousands separators."
         )
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(test(kind) for test in tests)
-
-
-def _as_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    try:
-        cells.slice(0, 20).cast(pa.float64())  # A failing cast is slow, so fail early.
-        return cells.cast(pa.float64())
-    except pa.ArrowException:
-        return None
-
-
-def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.utf8_trim_whitespace(cells)
-    if pc.any(pc.starts_with(cells, "'")).as_py():
-        return pc.replace_substring_regex(cells, _GUARD, r"\1")
-    return cells
-
-
-def unguarded(name: str) -> str:
-    """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return re.sub(_GUARD, r"\1", name.strip())
-
-
-def _without(cells: pa.ChunkedArray, words: Sequence[str]) -> pa.ChunkedArray:
-    missing = pc.is_in(pc.ascii_lower(cells), pa.array([*words, ""]))
-    return pc.if_else(missing, pa.scalar(None, pa.string()), cells)
-
-
-def _matches(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
-    return pc.match_substring_regex(cells, pattern)
-
-
-def _proves_decimal(cells: pa.ChunkedArray, mark: str) -> bool:
-    marked = cells.filter(pc.match_substring(cells, mark))
-    proof = pc.and_not(_matches(marked, _NUMBER), _matches(marked, _MAYBE_THOUSANDS))
-    return bool(pc.any(proof).as_py())

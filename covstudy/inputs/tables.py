@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covstudy.errors import InputError
+from covstudy.inputs.cells import unguarded
 from covstudy.inputs.delimited import (
     BLOCK_CELLS,
     Cells,
@@ -21,7 +22,7 @@ from covstudy.inputs.delimited import (
     read_csv,
     refuse_wide,
 )
-from covstudy.inputs.table import Table, some, unguarded
+from covstudy.inputs.table import Table, some
 from covstudy.inputs.text import HEAD_LINES, content_lines, head_words, parsing
 
 TableSource: TypeAlias = str | Path | pd.DataFrame

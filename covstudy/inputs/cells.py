@@ -1,0 +1,66 @@
+"""What the text in a column's cells can be: a number, a word for missing, a guarded name."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+NO_LABEL = ("n/a", "#n/a", "nan", "null", "<na>")
+NO_NUMBER = (*NO_LABEL, "na", "none", "-", "--", "–", "—", ".", "?", "#div/0!", "#num!", "#value!")
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+# Meant as numbers, so no categories: 1,234.5 and 12%, and the accountant's (3) and 3-.
+DRESSED_NUMBER = r"^([-+]?\d{1,3}([,.'’\pZ]\d{3})+([.,]\d+)?|[-+(]?\d+([.,]\d+)?\pZ?[-%)])$"
+_SURELY_DECIMAL = r"^[-+]?((0?|\d{4,})M\d+|\d+M(\d{0,2}|\d{4,}|\d*[eE][-+]?\d+))$"  # M: the mark.
+_GUARD = r"^'([-=+@'])"
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(kind) for test in tests)
+
+
+def as_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Return text as numbers, with either decimal mark, or None if some cell is no number."""
+    if holds(cells, ","):
+        cells = pc.replace_substring(cells, ",", ".")
+    try:
+        cells[:20].cast(pa.float64())  # A failing cast is slow, so fail early.
+        return cells.cast(pa.float64())
+    except pa.ArrowException:
+        return None
+
+
+def holds(cells: pa.ChunkedArray, mark: str) -> bool:
+    # The first few cells usually answer, which spares a pass over millions.
+    return any(pc.any(pc.match_substring(part, mark)).as_py() for part in (cells[:20], cells))
+
+
+def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.utf8_trim_whitespace(cells)
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        return pc.replace_substring_regex(cells, _GUARD, r"\1")
+    return cells
+
+
+def unguarded(name: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    return re.sub(_GUARD, r"\1", name.strip())
+
+
+def blanked(cells: pa.ChunkedArray, words: Sequence[str]) -> pa.ChunkedArray:
+    """Make the cells null that are empty or hold one of these words."""
+    missing = pc.is_in(pc.ascii_lower(cells), pa.array([*words, ""]))
+    return pc.if_else(missing, pa.scalar(None, pa.string()), cells)
+
+
+def matches(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(cells, pattern)
+
+
+def proves_decimal(cells: pa.ChunkedArray, mark: str) -> bool:
+    """Tell whether some cell is a number in which `mark` cannot separate thousands."""
+    pattern = _SURELY_DECIMAL.replace("M", re.escape(mark))
+    return any(pc.any(matches(part, pattern)).as_py() for part in (cells[:20], cells))
