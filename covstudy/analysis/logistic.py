@@ -17,14 +17,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covstudy.analysis.questions import VIEWS, Features, Flags, Floats, Indices, Key
+from covstudy.analysis.significance import midranks
 
 Model = dict[str, Any]
 
 N_KNOTS = 33
+FEW_TERMS = 10
 MAX_TERMS = 1000
-MAX_ROWS = 10_000  # Of each group, in one fit.
+MAX_ROWS = 6_000  # Of each group, in one fit.
 MAX_TUNING_ROWS = 2_000  # Likewise, while the penalty is chosen.
 PRIOR_VARIANCES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # Of a standardised weight: scikit-learn's C.
+
+
+class Setting(NamedTuple):
+    """How much a fit may learn. Few terms do best where a few causes hide among many predictors."""
+
+    n_terms: int
+    variance: float  # The smaller, the stronger the penalty.
 
 
 def needed_predictors(model: Model) -> list[str]:
@@ -43,13 +52,13 @@ def predict(model: Model, columns: Mapping[str, Floats], probe: Indices, target:
 
 
 def fit(
-    features: Features, keys: Sequence[Key], rows: Indices, in_b: Flags, variance: float, seed: int
+    features: Features, keys: Sequence[Key], rows: Indices, in_b: Flags, setting: Setting, seed: int
 ) -> Model:
-    """Fit to these rows of the pairs. A smaller prior `variance` is a stronger penalty."""
+    """Fit to these rows of the pairs."""
     sample, offset = sample_groups(in_b, MAX_ROWS, seed)
     rows, in_b = rows[sample], in_b[sample]
-    terms = _strongest_terms(features, keys, rows, in_b, np.ones(len(rows), bool))
-    intercept, weights = next(_ridge_path(_design(terms, len(rows)), in_b, [variance]))
+    terms = _strongest_terms(features, keys, rows, in_b, np.ones(len(rows), bool), setting.n_terms)
+    intercept, weights = next(_ridge_path(_design(terms, len(rows)), in_b, [setting.variance]))
     predictors: Model = {}
     for term, weight in zip(terms, weights, strict=True):
         predictor = predictors.setdefault(term.predictor, {**term.scale, "terms": []})
@@ -58,22 +67,28 @@ def fit(
     return {"intercept": intercept + offset, "predictors": predictors}
 
 
-def choose_variance(
+def tune(
     features: Features, keys: Sequence[Key], rows: Indices, in_b: Flags, judging: Flags, seed: int
-) -> float:
-    """Relax the penalty while a fit to the other rows does better on the `judging` rows."""
+) -> Setting:
+    """Return the setting whose fit to the other rows does best on the `judging` rows."""
     sample, _ = sample_groups(in_b, MAX_TUNING_ROWS, seed)
     rows, in_b, judging = rows[sample], in_b[sample], judging[sample]
     if not 0 < in_b[~judging].sum() < (~judging).sum():
-        return PRIOR_VARIANCES[0]
-    design = _design(_strongest_terms(features, keys, rows, in_b, ~judging), len(rows))
-    judged, sign = design[judging], np.where(in_b[judging], -1, 1)
-    losses = [np.inf]
-    for intercept, weights in _ridge_path(design[~judging], in_b[~judging], PRIOR_VARIANCES):
-        losses.append(np.logaddexp(0, sign * (judged @ weights + intercept)).sum())
-        if losses[-1] > losses[-2]:
-            break
-    return PRIOR_VARIANCES[np.argmin(losses[1:])]
+        return Setting(FEW_TERMS, PRIOR_VARIANCES[0])
+    design = _design(_strongest_terms(features, keys, rows, in_b, ~judging, MAX_TERMS), len(rows))
+    fitting, judged, sign = design[~judging], design[judging], np.where(in_b[judging], -1, 1)
+    best = {}
+    for n_terms in (FEW_TERMS, MAX_TERMS):
+        path, last = _ridge_path(fitting[:, :n_terms], in_b[~judging], PRIOR_VARIANCES), np.inf
+        for variance, (intercept, weights) in zip(PRIOR_VARIANCES, path, strict=False):
+            log_odds = judged[:, :n_terms] @ weights + intercept
+            loss = np.logaddexp(0, sign * log_odds).sum()
+            if loss > last:
+                break
+            # The loss is swayed by one hard subject, so the order of the pairs decides the size.
+            rank_sum = midranks(log_odds[None])[0, in_b[judging]].sum()
+            last, best[n_terms] = loss, (rank_sum, Setting(n_terms, variance))
+    return max(best.values())[1]
 
 
 def sample_groups(in_b: Flags, most: int, seed: int) -> tuple[Indices, float]:
@@ -98,12 +113,12 @@ class _Term(NamedTuple):
 
 
 def _strongest_terms(
-    features: Features, keys: Sequence[Key], rows: Indices, in_b: Flags, selecting: Flags
+    features: Features, keys: Sequence[Key], rows: Indices, in_b: Flags, selecting: Flags, n: int
 ) -> list[_Term]:
-    """Return the terms most correlated with the outcome in the `selecting` rows."""
+    """Return the `n` terms most correlated with the outcome in the `selecting` rows."""
     outcome = np.where(selecting, in_b - in_b[selecting].mean(), 0).astype(np.float32)
     terms = _terms(features, keys, rows)
-    return heapq.nlargest(MAX_TERMS, terms, key=lambda term: abs(term.standardized @ outcome))
+    return heapq.nlargest(n, terms, key=lambda term: abs(term.standardized @ outcome))
 
 
 def _terms(features: Features, keys: Sequence[Key], rows: Indices) -> Iterator[_Term]:
@@ -119,12 +134,12 @@ def _terms(features: Features, keys: Sequence[Key], rows: Indices) -> Iterator[_
         scale = _rank_scale(column)
         if len(scale["knots"]) < 2:
             continue
-        first, second = _ranks(column, scale, probe, target)
+        first, second = np.array(_ranks(column, scale, probe, target), np.float32)
         for view in its_views:
             if view == "diff" and {"probe", "target", "absdiff"} <= set(its_views):
                 continue  # It and its square follow from those.
             for power in (1, 2) if len(scale["knots"]) > 2 else (1,):
-                values = (VIEWS[view](first, second) ** power).astype(np.float32)
+                values: NDArray = VIEWS[view](first, second) ** power
                 known = values[~np.isnan(values)]
                 if len(known) and known.min() < known.max():
                     center = float(known.mean())

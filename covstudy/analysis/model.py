@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.intervals import Interval, rate_interval
-from covstudy.analysis.logistic import Model, choose_variance, fit, needed_predictors, predict
+from covstudy.analysis.logistic import Model, Setting, fit, needed_predictors, predict, tune
 from covstudy.analysis.questions import Features, Flags, Floats, Indices, Key, Question
 from covstudy.analysis.significance import Cells, clustered_test, midranks
 
@@ -76,17 +76,17 @@ def fit_model(
             note = f"fewer than {N_FOLDS} subjects in group {group}"
             return FittedModel(fold, unknown, note=note)
 
-    def variance_without(held_out: int) -> float:
+    def tune_without(held_out: int) -> Setting:
         used = fold != held_out
         judging = fold[used] == (held_out + 1) % N_FOLDS
-        return choose_variance(features, keys, rows[used], in_b[used], judging, seed)
+        return tune(features, keys, rows[used], in_b[used], judging, seed)
 
     def fit_without(held_out: int) -> Model:
         used = fold != held_out
-        return fit(features, keys, rows[used], in_b[used], variances[held_out], seed)
+        return fit(features, keys, rows[used], in_b[used], settings[held_out], seed)
 
-    variances = list(map(variance_without, range(N_FOLDS)))
-    variances.append(float(np.median(variances)))  # For the last fit, which holds out nobody.
+    settings = list(map(tune_without, range(N_FOLDS)))
+    settings.append(sorted(settings)[N_FOLDS // 2])  # For the last fit, which holds out nobody.
     *fold_models, model = map(fit_without, range(N_FOLDS + 1))
     if not needed_predictors(model):
         return FittedModel(fold, unknown, note="no predictor varies")

@@ -44,7 +44,11 @@ def suspect_labels(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> 
     chance = as_far * as_close * _chance_of_pointing(pointing_back, other_images)
     probes = probes.assign(pointing_back=pointing_back, other_images=other_images, chance=chance)
 
-    mated = pairs[f"{matcher}.distance"].groupby(pairs["half"].fillna(0)).quantile(MATED_QUANTILE)
+    distance, half = (
+        pairs[f"{matcher}.distance"].to_numpy(float),
+        pairs["half"].fillna(0).to_numpy(),
+    )
+    mated = {own: np.nanquantile(distance[half == own], MATED_QUANTILE) for own in halves.groups}
     matching = probes["impostor_distance"] <= probes["half"].map(mated)
     suspects = probes[lost & matching & (chance * lost.sum() <= MAX_CHANCE)]
     suspects = suspects.sort_values(["chance", "image"], ignore_index=True)
@@ -58,11 +62,12 @@ def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.Data
     """Return one row per probe that has a scored mate and a closest impostor."""
     distance = pairs[f"{matcher}.distance"].to_numpy(float)
     scored = np.flatnonzero(np.isfinite(distance + pairs[f"{matcher}.impostor_distance"]))
-    probe = pd.factorize(pairs["probe"])[0][scored]
-    _, first, probe, mates = np.unique(probe, True, True, True)
-    closest = np.full(len(first), np.inf)
+    probe = pd.factorize(pairs["probe"].iloc[scored])[0]
+    mates = np.bincount(probe)
+    closest, any_row = np.full(len(mates), np.inf), np.empty(len(mates), np.intp)
+    any_row[probe] = scored
     np.minimum.at(closest, probe, distance[scored])
-    rows = pairs.iloc[scored[first]]
+    rows = pairs.iloc[any_row]
     image, impostor = (rows[name].to_numpy(object) for name in ("probe", f"{matcher}.impostor"))
     return pd.DataFrame(
         {

@@ -55,6 +55,12 @@ def test_the_model_comes_close_to_the_true_probabilities():
     assert_allclose(result.calibration["observed"], result.calibration["predicted"], atol=0.1)
 
 
+def test_one_cause_is_not_drowned_by_many_unrelated_predictors():
+    features, pairs, truth = study(subjects=40, noise=60)
+
+    assert fitted(features, pairs).auc > roc_auc_score(~pairs["dim.success"], truth) - 0.03
+
+
 def test_the_auc_is_the_folds_mean_and_the_area_under_the_roc_table():
     features, pairs, _ = study()
     failed = ~pairs["dim.success"].to_numpy()
@@ -67,8 +73,7 @@ def test_the_auc_is_the_folds_mean_and_the_area_under_the_roc_table():
     assert np.trapezoid(*result.roc.to_numpy().T[::-1]) == pytest.approx(result.auc, abs=0.003)
 
 
-def test_a_fold_leaves_no_trace_in_its_own_model(monkeypatch):
-    monkeypatch.setattr(logistic, "MAX_TERMS", 10)
+def test_a_fold_leaves_no_trace_in_its_own_model():
     features, pairs, _ = study()
     result = fitted(features, pairs)
     held_out = np.isin(np.arange(360), features.probe[result.fold == 0])
@@ -202,7 +207,7 @@ def test_degenerate_studies_get_notes_and_no_figures(fault):
     tables, models = diagnosed(features, pairs)
 
     assert not models
-    for stem, figure in dict(model="auc", choice="gain", rejection="after").items():
+    for stem, figure in {"model": "auc", "choice": "gain", "rejection": "after"}.items():
         assert tables[stem][figure].isna().all()
         assert (tables[stem]["note"] != "").all()
     assert tables["odds"].query("not adjusted")["p"].isna().all()
