@@ -80,7 +80,8 @@ def find_header(rows: list[Row], where: str) -> Row:
         names_index = not cells[0].strip() and bool(below[0].strip())
         count = counts[position] + names_index
         outdone = counts[position + 1] > count and not any(map(is_number, below))
-        if 2 * count > usual and not outdone:
+        names_a_key = any(plain(cell) in ("image", "path", "subject", "probe") for cell in cells)
+        if 2 * count > usual and (names_a_key or not outdone):
             return rows[position]
     return rows[-1]
 

@@ -64,7 +64,7 @@ def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd
 
     rows = np.flatnonzero(key.by_row() >= 0)
     targets = key.by_row()[rows]
-    truth = {key.unit: targets}
+    truth: dict[str, NDArray] = {key.unit: targets}
     if key.unit == "images":
         truth["subjects"] = subjects.codes[targets]
     repeats = [k.column for k in keys if np.array_equal(k.by_row()[rows], truth.get(k.unit, []))]

@@ -128,13 +128,15 @@ def _from_array(names: NDArray | tuple = (), values: NDArray | tuple = (), *rest
 
 def _matrix(where: str, probes: NDArray, targets: NDArray, values: NDArray) -> Scores:
     listed = np.ones(values.shape, bool)
-    if np.array_equal(probes, targets):
-        lower = np.tri(len(probes), k=-1, dtype=bool)
-        # A symmetric matcher's matrix is often saved by half; the rest are not failures.
-        for half in (lower, lower.T):
-            if np.isnan(values[half]).all():
-                listed[half] = False
-            elif len(probes) > 3 and not values[half].any() and values[half.T].all():
-                raise InputError(f"Half of {where} is zeros. Fill those cells or leave them empty.")
+    # A symmetric matcher's matrix is often saved by half; the rest are not failures.
+    column_of = {name: column for column, name in enumerate(targets)}
+    both = [row for row, name in enumerate(probes) if name in column_of]
+    square = np.ix_(both, [column_of[name] for name in probes[both]])
+    common, lower = values[square], np.tri(len(both), k=-1, dtype=bool)
+    for half in (lower, lower.T):
+        if np.isnan(common[half]).all():
+            listed[square] &= ~half
+        elif len(both) > 3 and not common[half].any() and common[half.T].all():
+            raise InputError(f"Half of {where} is zeros. Fill those cells or leave them empty.")
     rows, columns = listed_cells(listed)
     return comparisons(where, Side(rows, probes), Side(columns, targets), values[listed])

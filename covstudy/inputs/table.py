@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -71,6 +72,7 @@ class Table:
     columns: dict[str, pa.ChunkedArray]
     rows: Sequence[int] | NDArray  # Each row's number, as an editor or a spreadsheet shows it.
     delimiter: str | None = None  # None where numbers were stored as numbers.
+    categorical: frozenset[str] = frozenset()  # Columns that a DataFrame declared so.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -87,7 +89,7 @@ class Table:
             return self
         mask = pa.array(keep)
         columns = {name: cells.filter(mask) for name, cells in self.columns.items()}
-        return Table(self.where, columns, np.asarray(self.rows)[keep], self.delimiter)
+        return replace(self, columns=columns, rows=np.asarray(self.rows)[keep])
 
     def find(self, *spellings: str) -> str | None:
         """Return the column under the first of these spellings that the table has."""
@@ -152,7 +154,7 @@ class Table:
 
     def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
         """Return a column as numbers (yes and no as 1 and 0), or else as categories."""
-        if self.holds_numbers(column):
+        if column not in self.categorical and self.holds_numbers(column):
             return self.numbers(column)
         labels = self.labels(column, required=False)
         lower = [name.lower() for name in labels.names]
@@ -180,6 +182,9 @@ class Table:
         return {mark for mark in ".," if any(proves_decimal(cells, mark) for cells in texts)}
 
     def _strings(self, column: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_floating(cells.type):
+            with suppress(pa.ArrowException):  # Else a long id would become 1.2e+10.
+                cells = cells.cast(pa.int64())
         try:
             return cells.cast(pa.string())
         except pa.ArrowException:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
@@ -33,7 +34,8 @@ _SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__")
 def read_table(source: TableSource, names: Collection[str] = ()) -> Table:
     """Read a table. `names` are the plain spellings of columns worth storing as dictionaries."""
     if isinstance(source, pd.DataFrame):
-        return _finish("the table", _from_frame(source))
+        declared = frozenset(unguarded(str(name)) for name in source.select_dtypes("category"))
+        return replace(_finish("the table", _from_frame(source)), categorical=declared)
     if not isinstance(source, str | Path):
         raise InputError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
     path = Path(source)
@@ -91,6 +93,8 @@ def _from_frame(frame: pd.DataFrame) -> Cells:
 
 
 def _to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
+    if isinstance(column.dtype, pd.CategoricalDtype):  # Its levels may be intervals, say.
+        column = pd.Series(column.array.rename_categories(str))
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Numbers among words, say.

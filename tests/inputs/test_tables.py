@@ -157,3 +157,16 @@ def test_pairs_keep_their_names_as_text_and_their_folder(write, tmp_path):
     pairs = read_pairs(write("file_x,file_y,gap\n007,7,3\n"))
     assert pairs.table.to_dict("records") == [{"probe": "007", "target": "7", "gap": 3.0}]
     assert pairs.folder == tmp_path
+
+
+def test_a_frames_own_categories_and_long_ids_are_kept():
+    frame = pd.DataFrame({"ok": [True, False], "subject": [12345678901.0, 2.0]})
+    frame = frame.assign(camera=pd.Categorical([1, 2]), age=pd.cut([5, 15], [0, 10, 20]))
+    rows = read_outcomes(frame, "ok")
+    assert list(rows.subject) == ["12345678901", "2"]
+    assert rows.covariates.to_dict("list") == {"camera": ["1", "2"], "age": ["(0, 10]", "(10, 20]"]}
+
+
+def test_a_remark_beside_the_first_row_does_not_make_it_the_header(write):
+    with pytest.raises(InputError, match="column 4 has values but no name"):
+        read_covariates(write("image,sex,site,\na,f,x,check\nb,m,y,\n"))
