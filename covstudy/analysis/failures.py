@@ -1,0 +1,92 @@
+"""How often a matcher fails, and the images, subjects and pairs on which it fails most."""
+
+import numpy as np
+import pandas as pd
+
+from covstudy.analysis.intervals import rate_interval
+from covstudy.analysis.questions import Floats, Indices, Question
+
+N_HARDEST = 10
+N_HARDEST_PAIRS = 6
+
+
+def headline_rates(pairs: pd.DataFrame, question: Question) -> dict[str, float]:
+    """Return the share of group B among the screened pairs, with an interval by subject.
+
+    For one matcher that is its failure rate, and `all_pairs_rate` is the same over every pair.
+    """
+    events, trials = np.bincount(question.subject, ~question.in_a), np.bincount(question.subject)
+    rate, low, high = rate_interval(events, trials)
+    rates = {
+        "pairs": len(question.rows),
+        "subjects": len(trials),
+        "events": int(events.sum()),
+        "subjects_with_events": int(np.count_nonzero(events)),
+        "rate": float(rate),
+        "low": float(low),
+        "high": float(high),
+    }
+    if len(question.matchers) == 1:
+        rates["all_pairs_rate"] = float(1 - pairs[f"{question.name}.success"].mean())
+    return rates
+
+
+def share_in_groups(flag: Floats, question: Question, name: str) -> dict[str, float]:
+    """Return the share of group A and of group B in which a 0/1 value of the pairs is set."""
+    groups = {"a": question.rows[question.in_a], "b": question.rows[~question.in_a]}
+    return {
+        f"{name}_{key}": flag[rows].mean() if len(rows) else np.nan for key, rows in groups.items()
+    }
+
+
+def hardest_images(
+    pairs: pd.DataFrame, matcher: str, images: pd.DataFrame, probe: Indices, target: Indices
+) -> pd.DataFrame:
+    """Return the images in most failures, as probe or as target, with their closest impostors."""
+
+    def per_image(weights: pd.Series) -> np.ndarray:
+        return np.bincount(probe, weights, len(images)) + np.bincount(target, weights, len(images))
+
+    table = images[["image", "subject"]].assign(
+        failures=per_image(1 - pairs[f"{matcher}.success"]).astype(int),
+        pairs=per_image(pd.Series(1, pairs.index)).astype(int),
+        badness=per_image(_badness(pairs, matcher).fillna(0)),
+    )
+    table = _worst(table)
+    return table.assign(impostor=table["image"].map(_impostors_of(pairs, matcher, table["image"])))
+
+
+def hardest_subjects(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.DataFrame:
+    """Return the subjects in most failures, with whom they are most often closest to."""
+    failed = pairs[f"{matcher}.success"] == 0
+    columns = {"failures": failed, "pairs": 1, "badness": _badness(pairs, matcher)}
+    table = _worst(pd.DataFrame(columns).groupby(pairs["subject"]).sum().reset_index())
+    theirs = pairs[failed & pairs["subject"].isin(table["subject"])].drop_duplicates("probe")
+    rivals = theirs[f"{matcher}.impostor"].map(subject_of).dropna()
+    commonest = rivals.groupby(theirs["subject"]).agg(lambda names: names.mode()[0])
+    return table.assign(impostor_subject=table["subject"].map(commonest))
+
+
+def hardest_pairs(pairs: pd.DataFrame, matcher: str) -> pd.DataFrame:
+    """Return the worst failure of each of the subjects who have the worst ones."""
+    badness = _badness(pairs, matcher)[pairs[f"{matcher}.success"] == 0].dropna()
+    worst = badness.groupby(pairs["subject"]).idxmax()
+    rows = badness[worst].nlargest(N_HARDEST_PAIRS).index
+    names = {f"{matcher}.{column}": column for column in ("distance", "rank", "impostor")}
+    return pairs.loc[rows, ["probe", "target", "subject", *names]].rename(columns=names)
+
+
+def _badness(pairs: pd.DataFrame, matcher: str) -> pd.Series:
+    rank = pairs[f"{matcher}.rank"]
+    return rank if rank.notna().any() else pairs[f"{matcher}.distance"]
+
+
+def _worst(table: pd.DataFrame) -> pd.DataFrame:
+    table = table[table["failures"] > 0]
+    order = np.lexsort((-table["badness"] / table["pairs"], table["pairs"], -table["failures"]))
+    return table.iloc[order[:N_HARDEST]].drop(columns="badness")
+
+
+def _impostors_of(pairs: pd.DataFrame, matcher: str, images: pd.Series) -> pd.Series:
+    as_probe = pairs[pairs["probe"].isin(images)]
+    return as_probe.groupby("probe")[f"{matcher}.impostor"].first()

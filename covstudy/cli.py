@@ -1,0 +1,230 @@
+"""The `covstudy` command: a thin shell that hands each command's options to its function."""
+
+import io
+import re
+import sys
+import webbrowser
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import covstudy
+from covstudy import options as o
+
+app = typer.Typer(
+    help="Find out what goes with failure in a face matcher. Start with `covstudy demo --open`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    app()
+
+
+def command(declaration: Callable[..., None]) -> Callable[..., None]:
+    """Register a signature and its help as a shell over the `covstudy` function of that name."""
+
+    @wraps(declaration)
+    def shell(**arguments: Any) -> None:
+        show = arguments.pop("open", False)
+        try:
+            given = {name: value for name, value in arguments.items() if value is not None}
+            _print_result(getattr(covstudy, declaration.__name__)(**given), given.get("out"), show)
+        except covstudy.InputError as error:
+            _stop(f"Error: {error}", 2)
+        except MemoryError:
+            _stop("Error: out of memory. Try fewer --jobs, a larger --shrink or fewer images.", 2)
+        except KeyboardInterrupt:
+            _stop("Interrupted. Any earlier results are whole; run it again to resume.", 130)
+
+    return app.command()(shell)
+
+
+def _print_result(result: Any, out: Path | None, show: bool) -> None:
+    if isinstance(result, covstudy.Study):
+        print(_printable(str(result)), end="\n\n")
+        result = Path(result.folder or "") / "report.html"
+    elif not isinstance(result, Path | list):
+        result = out
+    written = result if isinstance(result, list) else [result]
+    for path in written:
+        print(f"{'Report:' if path.suffix == '.html' else 'Wrote'} {path}")
+    if show:
+        webbrowser.open(written[0].resolve().as_uri())
+
+
+def _stop(message: str, status: int) -> None:
+    print(_printable(message), file=sys.stderr)
+    raise typer.Exit(status)
+
+
+def _printable(text: str) -> str:
+    """Keep control characters in users' names from steering the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"covstudy {covstudy.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version)
+    ] = False,
+) -> None: ...
+
+
+@command
+def demo(
+    out: o.OutFolder = Path("covstudy-demo"),
+    subjects: Annotated[int | None, o.option("How many people to draw.", "N")] = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Draw synthetic faces with planted causes of failure, and study them."""
+
+
+@command
+def run(
+    out: o.OutFolder,
+    source: o.OptionalSource = None,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    aligned: o.Aligned = False,
+    metadata: o.Metadata = None,
+    pixels: o.Pixels = "aligned",
+    matcher: o.Matcher = None,
+    embeddings: o.Embeddings = None,
+    metric: o.Metric = "cosine",
+    similarities: o.Similarities = None,
+    distances: o.Distances = None,
+    probes: o.Probes = None,
+    gallery: o.Gallery = None,
+    train: o.Train = None,
+    shrink: o.Shrink = 5,
+    rank: o.Rank = None,
+    fmr: o.Fmr = None,
+    weakest: o.Weakest = None,
+    pairs_per_subject: o.PairsPerSubject = None,
+    cross: o.Cross = None,
+    faces: o.Faces = False,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Study face images: rank their pairs, test what goes with failure, write the report.
+
+    Unless you bring a matcher or name an engine, it studies pca-euclidean and bayesian-ml.
+    """
+
+
+@command
+def measure(
+    source: o.Source,
+    out: o.OutFile,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    aligned: o.Aligned = False,
+    metadata: o.Metadata = None,
+    pixels: o.Pixels = "aligned",
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write each image's eye positions and predictors to a table."""
+
+
+@command
+def screen(
+    table: Annotated[Path, typer.Argument(help="A CSV, xlsx or Parquet table.", metavar="TABLE")],
+    outcome: Annotated[str, o.option("The column that tells success from failure.", "COL")],
+    out: o.OutFolder,
+    success: Annotated[
+        str | None,
+        o.option("Its value for success. Needless for 1/0, true/false, yes/no.", "VALUE"),
+    ] = None,
+    subject: Annotated[
+        str | None, o.option("The column of clusters. Default: subject, else one per row.", "COL")
+    ] = None,
+    pairs_per_subject: o.PairsPerSubject = None,
+    cross: o.Cross = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Run the same tests and write the same report for any table."""
+
+
+@command
+def report(folder: o.Folder, open: o.Open = False) -> None:
+    """Render a study's report again, without the images."""
+
+
+@command
+def figures(
+    study: o.Folder,
+    top: Annotated[int, o.option("Predictors per question.", "N")] = 6,
+    format: Annotated[str, o.option("The file format.", "pdf|svg|png")] = "pdf",
+    out: Annotated[
+        Path | None, o.option("Default: DIR/figures.", "DIR", None, "-o", "--out")
+    ] = None,
+) -> None:
+    """Draw a study's top predictors and heat maps for publication."""
+
+
+@command
+def export(study: o.Folder, out: o.OutFile) -> None:
+    """Write the thesis's wide table: every pair with every predictor."""
+
+
+@command
+def diagnose(
+    study: o.Folder,
+    adjust: Annotated[
+        list[str] | None,
+        o.option("Also adjust the odds ratios for this column. Repeatable.", "COL"),
+    ] = None,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Add odds ratios, a failure model and discard curves to a study and its report."""
+
+
+@command
+def predict(
+    study: o.Folder,
+    pairs: Annotated[
+        Path, typer.Argument(help="A table with probe and target image paths.", metavar="PAIRS")
+    ],
+    out: o.OutFile,
+    images: o.Images = None,
+    eyes: o.Eyes = None,
+    metadata: o.Metadata = None,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Give the probability of failure for new pairs, from a diagnosed study's model."""

@@ -1,0 +1,165 @@
+"""The geometry of the report's inline charts. The templates turn it into SVG.
+
+A plotting library takes a sixth of a second for each of a study's hundreds of cards.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from covstudy.render.numbers import is_missing, number
+
+# A card's plot, in units of its 600 x 250 view box.
+CARD_LEFT, CARD_WIDTH, CARD_BASE, CARD_HEIGHT = 20, 560, 140, 116
+BOX_MIDDLES, BOX_HALF_HEIGHT = (164, 194), 10
+# A line chart's plotting area, in units of its 420 x 300 view box.
+PLOT_LEFT, PLOT_WIDTH, PLOT_BASE, PLOT_HEIGHT = 62, 338, 254, 242
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A range of values laid along a line."""
+
+    low: float
+    high: float
+    label: str = ""
+    log: bool = False
+    percent: bool = False
+    whole: bool = False  # Only whole numbers get ticks.
+
+    def at(self, value: float) -> float:
+        """Return where the value lies, from 0 to 1. Values beyond an end lie on it."""
+        value = min(max(value, self.low), self.high)
+        if self.log:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+    @cached_property
+    def ticks(self) -> list[tuple[float, str]]:
+        """Return a few round values, each as its place and its text."""
+        values = self._decades() if self.log else self._steps()
+        slack = 1e-9 * (self.low if self.log else self.high - self.low)
+        values = [value for value in values if self.low - slack <= value <= self.high + slack]
+        texts = self._texts(values)
+        return [(self.at(value), text) for value, text in zip(values, texts, strict=True)]
+
+    def _steps(self) -> list[float]:
+        rough = (self.high - self.low) / 5
+        power = 10 ** math.floor(math.log10(rough))
+        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
+        step = max(step, 1) if self.whole else step
+        return [
+            n * step for n in range(math.floor(self.low / step), math.ceil(self.high / step) + 1)
+        ]
+
+    def _decades(self) -> list[float]:
+        first, last = math.floor(math.log10(self.low)), math.ceil(math.log10(self.high))
+        factors = (1, 2, 5) if self.high / self.low <= 60 else (1,)
+        powers = range(last, first - 1, -math.ceil((last - first) / 5))
+        return sorted(factor * 10.0**power for power in powers for factor in factors)
+
+    def _texts(self, values: Sequence[float]) -> list[str]:
+        if self.percent:
+            return [f"{100 * value:.10f}".rstrip("0").rstrip(".") + "%" for value in values]
+        for digits in range(3, 17):
+            if len(set(texts := [number(value, digits) for value in values])) == len(values):
+                break
+        return texts
+
+
+def axis_over(values: Iterable[float | None], label: str = "", **kind: bool) -> Axis:
+    """Return an axis that holds the values: from zero, or on a log scale from the least."""
+    present = [value for value in values if value is not None and 0 < value < math.inf]
+    low, high = min(present, default=0.1), max(present, default=1)
+    if kind.get("log"):
+        low, high = low / 1.2, high * 1.2
+    else:
+        low, high = 0, high * 1.05
+    return Axis(low, min(high, 1) if kind.get("percent") else high, label, **kind)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One series of a line chart, with an interval at each point if `low` and `high` are given."""
+
+    label: str
+    x: Sequence[float]
+    y: Sequence[float]
+    low: Sequence[float] = ()
+    high: Sequence[float] = ()
+    steps: bool = False
+    dots: bool = False
+    reference: bool = False  # Grey and dashed.
+
+    def path(self, x: Axis, y: Axis) -> str:
+        (first, *rest) = self.points(x, y) or [(0, 0)]
+        moves = (f"H{a}V{b}" if self.steps else f"L{a} {b}" for a, b in rest)
+        return f"M{first[0]} {first[1]}{''.join(moves)}"
+
+    def points(self, x: Axis, y: Axis) -> list[tuple[float, float]]:
+        pairs = zip(self.x, self.y, strict=True)
+        return [(across(x.at(a)), up(y.at(b))) for a, b in pairs if not is_missing(b)]
+
+    def intervals(self, x: Axis, y: Axis) -> str:
+        return "".join(
+            f"M{across(x.at(a))} {up(y.at(low))}V{up(y.at(high))}"
+            for a, low, high in zip(self.x, self.low, self.high, strict=False)
+            if not is_missing(low)
+        )
+
+
+def across(place: float) -> float:
+    return round(PLOT_LEFT + place * PLOT_WIDTH, 1)
+
+
+def up(place: float) -> float:
+    return round(PLOT_BASE - place * PLOT_HEIGHT, 1)
+
+
+def card_plot(distribution: Any) -> dict[str, Any]:
+    """Return the paths and ticks of a stacked histogram above two box plots.
+
+    Group B stands on the baseline, where even its few failures can be compared by eye.
+    """
+    axis = Axis(float(distribution.low), float(distribution.high))
+    in_a, in_b = distribution.counts.tolist()
+    tallest = max(a + b for a, b in zip(in_a, in_b, strict=True))
+    heights_b = [math.ceil(b / tallest * CARD_HEIGHT) for b in in_b]
+    heights = [
+        b + math.ceil(a / tallest * CARD_HEIGHT) for a, b in zip(in_a, heights_b, strict=True)
+    ]
+
+    def x(value: float) -> int:
+        return round(CARD_LEFT + axis.at(value) * CARD_WIDTH)
+
+    boxes = zip(distribution.boxes.tolist(), BOX_MIDDLES, strict=True)
+    box_a, box_b = (_box([x(value) for value in box], middle) for box, middle in boxes)
+    return {
+        "bars_a": _bars(heights),
+        "bars_b": _bars(heights_b),
+        "box_a": box_a,
+        "box_b": box_b,
+        "tallest": tallest,
+        "ticks": [(round(CARD_LEFT + place * CARD_WIDTH), text) for place, text in axis.ticks],
+        "clipped": distribution.below or distribution.above,
+    }
+
+
+def _bars(heights: Sequence[int]) -> str:
+    width = CARD_WIDTH // len(heights)
+    tops = "".join(f"V{CARD_BASE - height}h{width}" for height in heights)
+    return f"M{CARD_LEFT} {CARD_BASE}{tops}V{CARD_BASE}z"
+
+
+def _box(marks: Sequence[int], middle: int) -> str:
+    first, lower, median, upper, last = marks
+    top, height = middle - BOX_HALF_HEIGHT, 2 * BOX_HALF_HEIGHT
+    box = f"M{lower} {top}H{upper}v{height}H{lower}z"
+    return f"M{first} {middle}H{lower}M{upper} {middle}H{last}{box}M{median} {top}v{height}"
+
+
+def shade(auc: float) -> str:
+    """Return the class that colours an AUC: which group has the higher values, and by how much."""
+    return f"{'a' if auc > 0.5 else 'b'}{min(4, 1 + int(abs(auc - 0.5) / 0.08))}"

@@ -1,0 +1,54 @@
+"""How numbers are written. Each function is also a filter in the templates."""
+
+import math
+
+MISSING = "–"
+SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def percent(share: float | None, decimals: int = 0) -> str:
+    """Write a share with enough digits that only none is 0%, and only all is 100%."""
+    if share is None or is_missing(share):
+        return MISSING
+    margin = 100 * min(abs(share), abs(1 - share))
+    if margin > 1e-12:
+        decimals = max(decimals, 1 - math.floor(math.log10(margin)))
+        return f"{100 * share:.{decimals}f}%".replace("-", "−")
+    return f"{100 * share:.0f}%"
+
+
+def p_value(p: float | None) -> str:
+    if p is None or is_missing(p):
+        return MISSING
+    if p < 1e-300:
+        return "<10⁻³⁰⁰"
+    if p >= 0.001:
+        return f"{p:#.3g}" if 0.0495 <= p < 0.0505 else f"{p:#.2g}"
+    mantissa, exponent = f"{p:.1e}".split("e")
+    return f"{mantissa}×10{str(int(exponent)).translate(SUPERSCRIPT)}"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    if value is None or is_missing(value):
+        return MISSING
+    text = f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e9 else f"{value + 0:.{digits}g}"
+    return text.replace("-", "−")
+
+
+def fixed(value: float | None, decimals: int = 2) -> str:
+    return MISSING if is_missing(value) else f"{value:.{decimals}f}".replace("-", "−")
+
+
+def count(value: float | None, noun: str = "", plural: str = "") -> str:
+    """Write "1 pair" or "1,200 pairs"."""
+    if is_missing(value):
+        return MISSING
+    noun = noun if value == 1 or not noun else plural or f"{noun}s"
+    return f"{value:,.0f} {noun}".strip()
+
+
+FILTERS = {function.__name__: function for function in (percent, p_value, number, fixed, count)}

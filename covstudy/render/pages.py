@@ -1,0 +1,78 @@
+"""Fill the templates: the report's page, and its summary for a terminal."""
+
+import shutil
+import textwrap
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from covstudy.render import charts, wording
+from covstudy.render.glossary import VIEW_WORDS, Glossary
+from covstudy.render.numbers import FILTERS
+from covstudy.render.sections import FACE_LAYERS, Section, rows
+
+Tables = Mapping[str, pd.DataFrame]
+
+TEMPLATES = {"run": "study", "screen": "study"}  # Other commands have a template of their own name.
+
+
+def page(
+    about: Mapping[str, Any],
+    tables: Tables,
+    documents: Mapping[str, Any],
+    cards: Sequence[Any],
+    words: Glossary,
+) -> str:
+    """Return the report as one HTML page that needs no other file."""
+    return _fill("html", about, tables, words, cards, thumbnails=documents.get("thumbnails", {}))
+
+
+def summary(about: Mapping[str, Any], tables: Tables, words: Glossary) -> str:
+    """Return the report's main points as plain text."""
+    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
+    wrap = partial(textwrap.fill, width=width, break_on_hyphens=False, break_long_words=False)
+    lines = _fill("txt", about, tables, words, ()).strip().splitlines()
+    hanging = (len(line) - len(line.lstrip(" -")) for line in lines)
+    return "\n".join(
+        wrap(line, subsequent_indent=" " * n) for line, n in zip(lines, hanging, strict=True)
+    )
+
+
+def _fill(
+    form: str,
+    about: Mapping[str, Any],
+    tables: Tables,
+    words: Glossary,
+    cards: Sequence[Any],
+    **more: Any,
+) -> str:
+    sections = [
+        Section(number, name, about, tables, words, cards)
+        for number, name in enumerate(about.get("questions", ()), 1)
+    ]
+    name = f"{TEMPLATES.get(about['kind'], about['kind'])}.{form}.jinja"
+    template = _environment(escape=form == "html").get_template(name)
+    context = {"about": about, "tables": tables, "rows": partial(rows, tables), "words": words}
+    return template.render(sections=sections, **context, **more)
+
+
+@cache
+def _environment(escape: bool) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("covstudy.templates", ""),
+        autoescape=escape,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= FILTERS | {"column": lambda rows, name: [row[name] for row in rows]}
+    environment.globals |= {
+        "charts": charts,
+        "wording": wording,
+        "VIEW_WORDS": VIEW_WORDS,
+        "FACE_LAYERS": FACE_LAYERS,
+    }
+    return environment

@@ -1,0 +1,127 @@
+"""Figures for publication, drawn with seaborn. Slow to import, so only `figures` loads it."""
+
+import io
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from math import ceil
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from covstudy.render.glossary import VIEW_WORDS, Glossary, group_names
+from covstudy.render.numbers import fixed, p_value
+from covstudy.render.sections import ALPHA, MAX_HEAT_MAP_ROWS, THESIS_TESTS
+
+COLOURS = ["#6baed6", "#d55e00"]
+STYLE = {
+    **sns.axes_style("ticks"),
+    **sns.plotting_context("paper", font_scale=0.9),
+    "font.family": "DejaVu Sans",
+    "text.parse_math": False,  # Users' names may hold dollar signs.
+    "pdf.fonttype": 42,  # Many journals refuse the default, Type 3.
+}
+
+
+def file_stem(number: int, question: str) -> str:
+    return f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', question)[:60]}".strip("-")
+
+
+@matplotlib.rc_context(STYLE)
+def encode(figure: Figure, format: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=format, dpi=300)
+    return content.getvalue()
+
+
+@matplotlib.rc_context(STYLE)
+def top_predictors(
+    panels: Sequence[tuple[Mapping[str, Any], Any]], matchers: Sequence[str], words: Glossary
+) -> Figure:
+    """Draw a stacked histogram above two box plots for each test, like the report's cards."""
+    n_rows, n_columns = ceil(len(panels) / 2), min(len(panels), 2)
+    figure = Figure(figsize=(3.6 * n_columns, 0.3 + 2.5 * n_rows), layout="constrained")
+    grid = figure.add_gridspec(n_rows, n_columns)
+    for place, (test, distribution) in enumerate(panels):
+        cell = grid[divmod(place, n_columns)].subgridspec(2, 1, height_ratios=[3, 1])
+        above, below = np.ravel(cell.subplots(sharex=True, squeeze=False))
+        _histogram(above, distribution)
+        _box_plots(below, distribution)
+        title = textwrap.fill(words.phrase(test["predictor"], test["view"]), 48)
+        above.set_title(title, loc="left", fontweight="bold")
+        less, two_sided, greater = (p_value(test[name]) for name in THESIS_TESTS)
+        below.set_xlabel(
+            f"AUC {fixed(test['auc'])} ({fixed(test['auc_low'])} to {fixed(test['auc_high'])}), "
+            f"p {p_value(test['p'])}, q {p_value(test['q'])}\n"
+            f"Welch: less {less}, two-sided {two_sided}, greater {greater}",
+            fontsize=6.5,
+        )
+    groups = zip(COLOURS, group_names(matchers), strict=True)
+    handles = [Patch(color=colour, label=name) for colour, name in groups]
+    figure.legend(handles=handles, loc="outside upper center", ncols=2, frameon=False)
+    return figure
+
+
+def _histogram(axes: Axes, distribution: Any) -> None:
+    edges = np.linspace(distribution.low, distribution.high, distribution.counts.shape[1] + 1)
+    sns.histplot(
+        x=np.tile((edges[:-1] + edges[1:]) / 2, 2),
+        weights=distribution.counts.ravel(),
+        hue=np.repeat(["A", "B"], len(edges) - 1),
+        bins=list(edges),
+        multiple="stack",
+        palette=COLOURS,
+        alpha=1,
+        legend=False,
+        ax=axes,
+    )
+    axes.set(xlim=edges[[0, -1]], ylabel="Count")
+    sns.despine(ax=axes)
+
+
+def _box_plots(axes: Axes, distribution: Any) -> None:
+    for place, (box, colour) in enumerate(zip(distribution.boxes, COLOURS, strict=True)):
+        first, lower, median, upper, last = box
+        axes.hlines(-place, first, last, color="0.15", linewidth=0.8, zorder=1)
+        axes.barh(-place, upper - lower, 0.6, lower, color=colour, edgecolor="0.15", linewidth=0.8)
+        axes.vlines(median, -place - 0.3, -place + 0.3, color="0.15")
+    axes.set(yticks=[], ylim=(-1.6, 0.6))
+    sns.despine(ax=axes, left=True)
+
+
+@matplotlib.rc_context(STYLE)
+def heat_map(tests: pd.DataFrame, matchers: Sequence[str], words: Glossary) -> Figure:
+    """Draw the AUC of each predictor and view, most significant first, with findings starred."""
+    predictors = tests["predictor"].unique()[:MAX_HEAT_MAP_ROWS]
+    views = [view for view in VIEW_WORDS if view in set(tests["view"])]
+    auc, q = (
+        tests.pivot(index="predictor", columns="view", values=name).loc[predictors, views]
+        for name in ("auc", "q")
+    )
+    figure = Figure(figsize=(4.2 + 0.6 * len(views), 1.6 + 0.16 * len(auc)), layout="constrained")
+    axes, (name_a, name_b) = figure.subplots(), group_names(matchers)
+    reach = max(0.1, (auc - 0.5).abs().max(axis=None))
+    sns.heatmap(
+        auc,
+        annot=auc.map(fixed).to_numpy(object) + np.where(q < ALPHA, "*", "").astype(object),
+        fmt="",
+        annot_kws={"fontsize": 6.5},
+        cmap=sns.blend_palette([COLOURS[1], "white", "#0072b2"], as_cmap=True),
+        vmin=0.5 - reach,
+        vmax=0.5 + reach,
+        linewidths=0.5,
+        yticklabels=[textwrap.shorten(words.title(name), 50) for name in predictors],
+        cbar_kws={"label": "AUC", "aspect": 40},
+        ax=axes,
+    )
+    axes.tick_params(length=0, labelrotation=0, labeltop=True, labelbottom=False)
+    axes.set(
+        xlabel=f"* q < {ALPHA}\nAbove 0.5: higher for {name_a}\nBelow: for {name_b}", ylabel=""
+    )
+    return figure

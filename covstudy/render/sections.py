@@ -1,0 +1,136 @@
+"""Arrange a study's tables for the templates: one `Section` per question."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from covstudy.render import wording
+from covstudy.render.charts import card_plot
+from covstudy.render.glossary import VIEW_WORDS, Glossary, group_names
+
+Row = dict[str, Any]
+
+ALPHA = 0.05
+THESIS_VIEWS = ["probe", "target", "diff"]
+THESIS_TESTS = ["p_less", "p_two_sided", "p_greater"]
+MAX_HEAT_MAP_ROWS = 90
+MAX_GROUP_COLUMNS = 6
+FACE_LAYERS = {
+    "Whole face": ["WHOLE"],
+    "Strips": ["FH", "CENTR", "MC"],
+    "Sides": ["LEFT_SIDE", "RIGHT_SIDE"],
+    "Eyes and cheeks": ["LEFT_EYE", "RIGHT_EYE", "LEFT_CHEEK", "RIGHT_CHEEK"],
+}
+
+
+def rows(tables: Mapping[str, pd.DataFrame], name: str, **equal: Any) -> list[Row]:
+    """Return the rows of a table that have these values, with None for what is missing."""
+    if name not in tables:
+        return []
+    table = tables[name]
+    for column, value in equal.items():
+        table = table[table[column] == value]
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+@dataclass
+class Section:
+    """All that the report says about one question."""
+
+    number: int
+    name: str
+    about: Mapping[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+    words: Glossary
+    all_cards: Sequence[tuple[Row, Any]]
+
+    @property
+    def rates(self) -> Row:
+        return self.about["questions"][self.name]
+
+    @property
+    def alone(self) -> bool:
+        return len(self.rates["matchers"]) == 1
+
+    @property
+    def groups(self) -> tuple[str, str]:
+        return group_names(self.rates["matchers"])
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        return self.tables["screen"][self.tables["screen"]["question"] == self.name]
+
+    @cached_property
+    def findings(self) -> list[tuple[Row, wording.Sentence]]:
+        found = rows(self.tables, "findings", question=self.name)
+        return [(row, wording.sentence(row, self.about, self.words)) for row in found]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        tested = self.tests.dropna(subset="p")
+        of_thesis = [name for name, item in self.words.predictors.items() if item.thesis]
+        thesis = self.tests[
+            self.tests["predictor"].isin(of_thesis) & self.tests["view"].isin(THESIS_VIEWS)
+        ]
+        return {
+            "tested": len(tested),
+            "found": int((tested["q"] < ALPHA).sum()),
+            "thesis": len(thesis),
+            "thesis_tested": int(thesis["t"].notna().sum()),
+            "thesis_found": int((thesis[THESIS_TESTS].min(axis=1) < ALPHA).sum()),
+            "thesis_found_by_us": int((thesis["q"] < ALPHA).sum()),
+        }
+
+    @cached_property
+    def cards(self) -> dict[tuple[str, str], Row]:
+        own = [card for card in self.all_cards if card[0]["question"] == self.name]
+        return {
+            (test["predictor"], test["view"]): test
+            | card_plot(distribution)
+            | {
+                "id": f"c{self.number}-{place}",
+                "found": test["q"] < ALPHA,
+                "smallest": min(test[name] for name in THESIS_TESTS),
+            }
+            for place, (test, distribution) in enumerate(own, 1)
+        }
+
+    @cached_property
+    def untested(self) -> dict[str, list[str]]:
+        """The predictors that have a view without a test, by the reason."""
+        notes = self.tests.dropna(subset="note").groupby("note")["predictor"]
+        return {note: list(dict.fromkeys(names)) for note, names in notes}
+
+    @cached_property
+    def heat_map(self) -> tuple[list[str], list[str]]:
+        """The predictors and the views. Built-in ones keep their order; others go by `p`."""
+        by_p = list(dict.fromkeys(predictor for predictor, _ in self.cards))[:MAX_HEAT_MAP_ROWS]
+        built_in = [name for name in self.words.predictors if name in by_p]
+        views = {view for _, view in self.cards}
+        predictors = built_in + [name for name in by_p if name not in built_in]
+        return predictors, [view for view in VIEW_WORDS if view in views]
+
+    @cached_property
+    def region_effects(self) -> dict[str, float]:
+        """For each region with a finding, the strongest one's AUC, folded to lie above 0.5."""
+        effects: dict[str, float] = {}
+        for test in self.tests[self.tests["q"] < ALPHA].itertuples():
+            for name in self.words.regions_of(test.predictor):
+                for part in ["LEFT_EYE", "RIGHT_EYE"] if name == "EYES" else [name]:
+                    effects[part] = max(effects.get(part, 0), test.auc, 1 - test.auc)
+        return effects
+
+    @cached_property
+    def group_columns(self) -> list[str]:
+        """The metadata whose rates are shown: what was most significant, and the crossed column."""
+        gaps = rows(self.tables, "group_gaps", matcher=self.name)
+        columns = {row["column"] for row in gaps}
+        names = (
+            name if name in columns else name.partition("=")[0] for name in self.tests["predictor"]
+        )
+        shown = [name for name in dict.fromkeys(names) if name in columns][:MAX_GROUP_COLUMNS]
+        crossed = " × ".join(self.about["settings"]["cross"])
+        return shown + [crossed] * (crossed in columns)

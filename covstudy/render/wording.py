@@ -1,0 +1,230 @@
+"""The sentences of the summary. They say what goes with failure, and never what causes it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from covstudy.render.glossary import Glossary
+from covstudy.render.numbers import count, fixed, number, percent
+
+About = Mapping[str, Any]
+
+MIN_SUBJECTS = 3
+FEW_FAILURES = 30
+
+# Per view: the pairs at the low end and at the high end; then each end again, in short.
+ENDS = {
+    "probe": ("whose probe has the lowest {}", "whose probe has the highest {}"),
+    "target": ("whose target has the lowest {}", "whose target has the highest {}"),
+    "diff": (
+        "whose probe is lowest against its target in {}",
+        "whose probe is highest against its target in {}",
+    ),
+    "absdiff": ("whose {} differs least", "whose {} differs most"),
+    "min": ("with the lowest {} in either image", "with the highest {} in both images"),
+    "max": ("with the lowest {} in both images", "with the highest {} in either image"),
+    "value": ("with the lowest {}", "with the highest {}"),
+}
+SHORT_ENDS = {"absdiff": ("those that differ least", "those that differ most")}
+OTHER_SHORT_ENDS = ("those with the lowest", "those with the highest")
+FLAG_ENDS = {
+    "probe": ("whose probe does not have {}", "whose probe has {}"),
+    "target": ("whose target does not have {}", "whose target has {}"),
+    "diff": ("in which {} is least on the probe's side", "in which {} is most on the probe's side"),
+    "absdiff": ("whose images agree on {}", "in which just one image has {}"),
+    "min": ("in which at most one image has {}", "in which both images have {}"),
+    "max": ("in which neither image has {}", "in which either image has {}"),
+    "value": ("without {}", "with {}"),
+}
+WITHIN = {
+    "holds": "This also holds between {}.",
+    "absent": "It was not shown between {}, so it may reflect who the subject is.",
+    "reversed": "Between {} it is the other way round.",
+    "untestable": "This compares different subjects.",
+}
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """A finding in words: `before`, `label` and `after` make the sentence."""
+
+    before: str
+    label: str
+    after: str
+    within: str
+    worse_rate: float
+    better_rate: float
+
+    def __str__(self) -> str:
+        return f"{self.before}{self.label}{self.after} {self.within}".strip()
+
+
+def unit(about: About) -> str:
+    return "row" if about["kind"] == "screen" else "pair"
+
+
+def sentence(finding: Mapping[str, Any], about: About, words: Glossary) -> Sentence:
+    predictor, view = finding["predictor"], finding["view"]
+    worse = int(finding["auc"] < 0.5)  # The end at which group B is commoner.
+    rates = finding["low_rate"], finding["high_rate"]
+    label = words.label(predictor)
+    if finding["flag"] is None:
+        end, others = ENDS[view][worse], SHORT_ENDS.get(view, OTHER_SHORT_ENDS)[1 - worse]
+    else:
+        end, others = FLAG_ENDS[view][worse], "the other end" if view == "diff" else "the rest"
+        label += "" if words.is_level(predictor) else f" = {number(finding['flag'])}"
+
+    matchers = about["questions"][finding["question"]]["matchers"]
+    verb = "fail" if len(matchers) == 1 else f"go to {matchers[1]}"
+    before, after = end.split("{}")
+    after += (
+        f" {verb} {percent(rates[worse])} of the time, "
+        f"against {percent(rates[1 - worse])} for {others}."
+    )
+    is_table = about["kind"] == "screen"
+    within = WITHIN[finding["within"]].format(
+        "rows of one subject" if is_table else "photos of one person"
+    )
+    if is_table and about["counts"]["subjects"] == about["counts"]["pairs"]:
+        within = ""
+    before = f"{unit(about).capitalize()}s {before}"
+    return Sentence(before, label, after, within, rates[worse], rates[1 - worse])
+
+
+def success(about: About) -> str:
+    """Say what success means in this study."""
+    settings = about["settings"]
+    if about["kind"] == "screen":
+        (outcome,) = about["matchers"]
+        return f"A row succeeds when {outcome} is {settings['success'] or '1, true or yes'}."
+    if "fmr" in settings:
+        rate = f"{100 * settings['fmr']:g}%"
+        return f"A pair succeeds when it matches at a false match rate of {rate}."
+    if "weakest" in settings:
+        share = f"{100 * settings['weakest']:g}%"
+        return f"A pair fails when its score is among the weakest {share} of the mated scores."
+    if settings["rank"] == 1:
+        return "A pair succeeds when its target is closer to its probe than anyone else's image is."
+    return f"A pair succeeds when its target comes at rank {settings['rank']} or better."
+
+
+def caution(question: str, about: About, n_findings: int) -> str:
+    """Say why little or nothing was found, and what to try."""
+    rates = about["questions"][question]
+    n_b, n_a = rates["events"], rates["pairs"] - rates["events"]
+    weakest = ""
+    if about["kind"] == "run" and "weakest" not in about["settings"]:
+        weakest = " To study its weakest pairs instead, run again with --weakest 0.1."
+    alone = len(rates["matchers"]) == 1
+    few_subjects = rates["subjects_with_events"] < MIN_SUBJECTS
+    if alone and n_b < n_a and (few_subjects or (n_b < FEW_FAILURES and not n_findings)):
+        failures = f"{count(n_b, 'failure')} in {count(rates['subjects_with_events'], 'subject')}"
+        return f"Too few failures to test well: {failures}.{weakest}"
+    if n_findings:
+        return ""
+    if alone and n_a < min(n_b, FEW_FAILURES):
+        return f"Too few successes to test well: {count(n_a)}.{weakest}"
+    if not about["views"]:
+        return "There is nothing to test. Give the images as SOURCE, or add --metadata."
+    if not alone and min(n_a, n_b) < FEW_FAILURES:
+        return "Too few pairs go to one of them to test well."
+    return (
+        "Nothing was found: no predictor separates the two groups at q < 0.05. "
+        "An effect too small for this many subjects is still possible."
+    )
+
+
+def unmeasured(question: str, about: About) -> str:
+    rates = about["questions"][question]
+    if "unmeasured_b" not in rates or len(rates["matchers"]) > 1:
+        return ""
+    return (
+        f"An image could not be measured in {percent(rates['unmeasured_b'])} of the failures and "
+        f"in {percent(rates['unmeasured_a'])} of the successes."
+    )
+
+
+def notes(about: About) -> list[str]:
+    """Return what a reader must know about the inputs and the protocol."""
+    said = list(about["notes"])
+    counts, settings, training = about["counts"], about["settings"], about.get("training")
+    if training and training["source"] is None:
+        if own := [name for name, option in about["matchers"].items() if option != "--matcher"]:
+            said.append(
+                f"The built-in engines rank each half of the subjects apart, and all matchers face "
+                f"the same impostors. That halves the gallery of {' and '.join(own)} too; --train "
+                "keeps it whole."
+            )
+    elif training and (training["shared_images"] or training["shared_subjects"]):
+        said.append(
+            f"The training set shares {count(training['shared_images'], 'image')} and "
+            f"{count(training['shared_subjects'], 'subject name')} with the test set. Engines do "
+            "far better on people whom they were trained on."
+        )
+    if about["kind"] == "screen" and counts["screened"] < counts["pairs"]:
+        said.append(
+            f"A seeded sample of at most {settings['pairs_per_subject']} rows per subject is "
+            f"tested: {count(counts['screened'])} of {count(counts['pairs'])}."
+        )
+    if about["kind"] == "screen" and not settings["clustered"]:
+        said.append(
+            "Rows are taken as independent. If several come from one person, name the column "
+            "that says who with --subject, or the p-values are too small."
+        )
+    return said
+
+
+def planted(item: Mapping[str, Any]) -> str:
+    found = ", ".join(item["found_in"])
+    if item["cause"]:
+        return f"A cause, {item['what']}: " + (f"found, as {found}." if found else "not found.")
+    outcome = "flagged all the same, as chance sometimes does." if found else "rightly not flagged."
+    return f"No cause, {item['what']}: {outcome}"
+
+
+def match_rule(row: Mapping[str, Any], about: About) -> str:
+    """Give a threshold on the scale of the user's own scores."""
+    option = about["matchers"][row["matcher"]]
+    if option == "--embeddings" and about["settings"]["metric"] == "cosine":
+        return f"cosine ≥ {number(-row['threshold'], 6)}"
+    if option == "--similarities":
+        return f"similarity ≥ {number(-row['threshold'], 6)}"
+    return f"distance ≤ {number(row['threshold'], 6)}"
+
+
+def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[str]:
+    """Say what a question's failure model found, and what it would gain."""
+    models = rows("model", question=question)
+    if not models:
+        return []
+    (model,) = models
+    if model["auc"] is None:
+        return [f"No model was fitted: {model['note']}."]
+    auc, low, high = (fixed(model[key]) for key in ("auc", "auc_low", "auc_high"))
+    auc += f" (95% interval {low} to {high})"
+    useful = model["auc_low"] is not None and model["auc_low"] > 0.5
+    said = [
+        f"On subjects that it never saw, the model tells the two groups apart with an AUC of {auc}."
+        if useful
+        else f"The model found nothing: on subjects that it never saw its AUC is {auc}."
+    ]
+    things = "rows" if about["kind"] == "screen" else "images"
+    for row in rows("rejection", question=question) if useful else ():
+        if row["after"] is not None:
+            change = "fall" if row["after"] < row["before"] else "go"
+            said.append(
+                f"Reject the worst 10% of {things} and failures {change} from "
+                f"{percent(row['before'], 1)} to {percent(row['after'], 1)}. That keeps "
+                f"{percent(row['pairs_left'] / row['pairs'])} of the {unit(about)}s, and leaves "
+                f"{count(row['subjects_lost'])} of {count(row['subjects'], 'subject')} with none."
+            )
+    for row in rows("choice", question=question):
+        gain, low, high = (fixed(100 * row[key], 1) for key in ("gain", "gain_low", "gain_high"))
+        verdict = "beats" if row["gain_low"] > 0 else "was not shown to beat"
+        said.append(
+            f"Choosing a matcher for each pair {verdict} "
+            f"{row['better']} alone: {percent(row['chosen_rate'], 1)} of pairs fail against "
+            f"{percent(row['better_rate'], 1)}, a gain of {gain} points (95% interval {low} to "
+            f"{high}). A perfect choice would fail on {percent(row['oracle_rate'], 1)}."
+        )
+    return said

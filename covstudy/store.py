@@ -1,0 +1,164 @@
+"""The study folder: CSV tables that read back exactly, JSON documents, and the report."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from covstudy import folders
+from covstudy.errors import InputError
+
+FORMAT = 1
+ABOUT, REPORT = "study.json", "report.html"
+TYPES = {"text": pa.string(), "category": pa.string(), "integer": pa.int64(), "real": pa.float64()}
+# Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first.
+FORMULA = r"^([=+\-@'])"
+
+Tables = dict[str, pd.DataFrame]
+Documents = dict[str, Any]
+
+
+def check_destination(folder: Path, kind: str) -> None:
+    """Refuse, before any work is done, a folder that saving would refuse or would damage."""
+    previous = folders.claim(folder, ABOUT)
+    if previous is None:
+        return
+    _check_format(folder, previous)
+    if previous.get("kind") != kind:
+        raise InputError(
+            f"{folder} holds the results of `covstudy {previous.get('kind')}`, which "
+            f"`covstudy {kind}` would replace. Choose another folder with -o."
+        )
+
+
+def save(
+    folder: Path, about: Mapping[str, Any], tables: Tables, documents: Documents, report: str
+) -> None:
+    files: dict[str, folders.Content] = {REPORT: report.encode()}
+    files |= {f"{name}.csv": partial(write_table, [table]) for name, table in tables.items()}
+    files |= {f"{name}.json": json.dumps(item).encode() for name, item in documents.items()}
+    layout = {
+        name: {"rows": len(table), "columns": {key: _type_of(table[key]) for key in table}}
+        for name, table in tables.items()
+    }
+    about = {"format": FORMAT, **about, "tables": layout, "documents": list(documents)}
+    folders.publish(folder, files, ABOUT, about)
+
+
+def holding(folder: Path) -> AbstractContextManager[None]:
+    """Keep the study in `folder` from being replaced meanwhile."""
+    if not any((place / ABOUT).is_file() for place in (folder, folder / folders.COMMITTED)):
+        raise InputError(
+            f"{folder} holds no study. Make one with `covstudy run SOURCE -o {folder}`."
+        )
+    return folders.locked(folder, ABOUT)
+
+
+def load(folder: Path) -> tuple[dict[str, Any], Tables, Documents]:
+    with holding(folder):
+        path = folder / ABOUT
+        try:
+            about = json.loads(path.read_bytes())
+            _check_format(folder, about)
+            tables, documents = {}, {}
+            for name, layout in about.pop("tables").items():
+                tables[name] = _read_csv(path := folder / f"{name}.csv", **layout)
+            for name in about.pop("documents"):
+                documents[name] = json.loads((path := folder / f"{name}.json").read_bytes())
+            del about["format"], about["files"]
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{path} is missing or is not as covstudy wrote it ({error}). "
+                "Restore it from a copy, or run the study again."
+            ) from None
+    return about, tables, documents
+
+
+def plain(value: Any) -> Any:
+    """Return nested dicts, lists and NumPy numbers as JSON will give them back; NaN is None."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
+    """Write blocks of rows as one CSV file or, by the extension, one Parquet file."""
+    tables, open_writer = (_to_arrow(block) for block in blocks), csv.CSVWriter
+    if path.suffix.lower() == ".parquet":
+        from pyarrow.parquet import ParquetWriter as open_writer  # type: ignore[no-redef]
+    else:
+        tables = (_rewrite_text(table, FORMULA, r"'\1") for table in tables)
+    first = next(tables)
+    with path.open("wb") as file, open_writer(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _to_arrow(table: pd.DataFrame) -> pa.Table:
+    arrays = [pa.array(column).cast(TYPES[_type_of(column)]) for _, column in table.items()]
+    return pa.table(arrays, names=list(table))
+
+
+def _rewrite_text(table: pa.Table, start: str, replacement: str) -> pa.Table:
+    """Rewrite the text cells and headers whose first character matches `start`."""
+
+    def rewrite(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if column.type != pa.string():
+            return column
+        # Looking at the few distinct first characters is far quicker than trying every cell.
+        firsts = pc.unique(pc.utf8_slice_codeunits(column, 0, 1))
+        needed = pc.any(pc.match_substring_regex(firsts, start)).as_py()
+        return pc.replace_substring_regex(column, start, replacement) if needed else column
+
+    names = [re.sub(start, replacement, name) for name in table.column_names]
+    return pa.table([rewrite(column) for column in table.columns], names=names)
+
+
+def _type_of(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    return {"b": "integer", "i": "integer", "u": "integer", "f": "real"}.get(
+        column.dtype.kind, "text"
+    )
+
+
+def _read_csv(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame:
+    types = {re.sub(FORMULA, r"'\1", name): TYPES[kind] for name, kind in columns.items()}
+    table = csv.read_csv(
+        path,
+        csv.ReadOptions(block_size=2**24),
+        csv.ParseOptions(newlines_in_values=True),
+        csv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    if len(table) != rows:
+        raise ValueError(f"it has {len(table):,} rows instead of {rows:,}")
+    frame = _rewrite_text(table, "^'", "").to_pandas()
+    return frame.astype({name: kind for name, kind in columns.items() if kind == "category"})
+
+
+def _check_format(folder: Path, about: Mapping[str, Any]) -> None:
+    if about["format"] != FORMAT:
+        raise InputError(
+            f"{folder / ABOUT} has format {about['format']}, and this covstudy reads format "
+            f"{FORMAT}. Upgrade covstudy."
+        )

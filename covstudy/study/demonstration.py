@@ -1,0 +1,43 @@
+"""`demo`: an ordinary study of drawn faces whose causes of failure are known."""
+
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from covstudy import folders, store
+from covstudy.analysis.significance import ALPHA
+from covstudy.study.main_job import run
+from covstudy.study.result import Study, check_destination, saved
+from covstudy.study.settings import Location, at_least
+from covstudy.synthetic import DEFAULT_SUBJECTS, PLANTED, draw_faces
+
+
+def demo(
+    out: Location = "covstudy-demo",
+    *,
+    subjects: int = DEFAULT_SUBJECTS,
+    seed: int = 0,
+    jobs: int | None = None,
+    quiet: bool = False,
+) -> Study:
+    """Draw synthetic faces into `out`/faces, study them, and say what was planted in them."""
+    check_destination(out, "run")
+    pictures, rows = draw_faces(at_least(4, "--subjects", subjects), at_least(0, "--seed", seed))
+    faces = Path(out) / "faces"
+    listing = partial(store.write_table, [pd.DataFrame(rows)])
+    folders.publish(faces, {**pictures, "faces.csv": listing})
+
+    study = run(faces / "faces.csv", faces=True, seed=seed, jobs=jobs, quiet=quiet)
+    found = study.screen[study.screen["question"].isin(study.about["matchers"])]
+    columns = set(found.loc[found["q"] < ALPHA, "predictor"].str.partition("=")[0])
+    study.about["source"] = "synthetic faces"
+    study.about["planted"] = [
+        {
+            "what": planted.what,
+            "cause": planted.cause,
+            "found_in": [name for name in planted.predictors if name in columns],
+        }
+        for planted in PLANTED
+    ]
+    return saved(study, out)

@@ -1,0 +1,146 @@
+"""Measure the images of a listing, batch by batch, through the cache."""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from covstudy.cache import Cache
+from covstudy.errors import InputError
+from covstudy.imagestats import PREDICTORS, Job, Measurement, Recipe, measure_batch
+from covstudy.workers import Workers
+
+EYES = ["left_x", "left_y", "right_x", "right_y"]
+BATCH_SIZE = 64
+IMAGES_WORTH_PROCESSES = 4000
+MAX_UNUSABLE_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Faces:
+    """What was learned about each image of a listing.
+
+    Attributes
+    ----------
+    eyes, predictors : DataFrame
+    problem : ndarray of str
+        Why the image is unusable, or "".
+    digest : ndarray of bytes
+    vectors : ndarray of shape (n_images, n_pixels)
+        What the engines see. It has no columns unless the recipe asked for it.
+    """
+
+    eyes: pd.DataFrame
+    predictors: pd.DataFrame
+    problem: NDArray[np.object_]
+    digest: NDArray[np.object_]
+    vectors: NDArray[np.float32]
+
+    @property
+    def usable(self) -> NDArray[np.bool_]:
+        return self.problem == ""
+
+    def only_usable(self) -> "Faces":
+        kept = self.usable
+        eyes, predictors = (t[kept].reset_index(drop=True) for t in (self.eyes, self.predictors))
+        return Faces(eyes, predictors, self.problem[kept], self.digest[kept], self.vectors[kept])
+
+
+def jobs_for(images: pd.DataFrame) -> list[Job]:
+    eyes = images[EYES].to_numpy(float)
+    given = np.isfinite(eyes).all(axis=1)
+    return [
+        Job(name, source, tuple(position) if is_given else None, None)
+        for name, source, position, is_given in zip(
+            images["image"], images["file"], eyes.tolist(), given, strict=True
+        )
+    ]
+
+
+def measure_faces(
+    images: pd.DataFrame, recipe: Recipe, workers: Workers, *, keep_copies: bool = False
+) -> Faces:
+    """Measure the rows of a listing that have a file. The others get missing values."""
+    names = [*(predictor.name for predictor in PREDICTORS), *recipe.extra]
+    values = np.full((len(images), len(names)), np.nan)
+    eyes = np.full((len(images), len(EYES)), np.nan)
+    problem, digest = np.full(len(images), "", object), np.full(len(images), b"", object)
+    vectors = np.zeros((len(images), 0), np.float32)
+    first_with: dict[bytes, str] = {}
+
+    rows = np.flatnonzero(images["file"].notna())
+    jobs = jobs_for(images.iloc[rows])
+    for row, job, face in zip(rows, jobs, _measurements(jobs, recipe, workers), strict=True):
+        problem[row], digest[row] = face.problem, face.digest
+        if face.problem:
+            continue
+        if (first := first_with.setdefault(face.digest, job.name)) != job.name and not keep_copies:
+            problem[row] = f"the same bytes as {first}"
+            continue
+        eyes[row], values[row, : len(PREDICTORS)] = face.eyes, face.values
+        if recipe.extra:
+            values[row, len(PREDICTORS) :] = face.extra
+        if face.vector is not None:
+            if not vectors.size:
+                vectors = np.zeros((len(images), len(face.vector)), np.float32)
+            vectors[row] = face.vector
+    predictors = pd.DataFrame(values, columns=names, copy=False)
+    return Faces(pd.DataFrame(eyes, columns=EYES), predictors, problem, digest, vectors)
+
+
+def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iterator[Measurement]:
+    cache = Cache(recipe)
+    under_way: deque[list[Job]] = deque()
+
+    def batches() -> Iterator[list[Job]]:
+        for start in range(0, len(jobs), BATCH_SIZE):
+            batch = jobs[start : start + BATCH_SIZE]
+            records = zip(batch, cache.look_up(batch), strict=True)
+            under_way.append([replace(job, known=known) for job, known in records])
+            yield under_way[-1]
+
+    # Users' own functions stay in this process, where whatever they hold is sure to work.
+    many = len(jobs) >= IMAGES_WORTH_PROCESSES and not recipe.extra
+    n_batches = ceil(len(jobs) / BATCH_SIZE)
+    spread = workers.map("Measuring images", "processes" if many else "anywhere", n_batches)
+    for measured in spread(partial(measure_batch, recipe=recipe), batches()):
+        cache.keep(under_way.popleft(), measured)
+        yield from measured
+
+
+def skipped_images(images: pd.DataFrame, faces: Faces, where: str) -> pd.DataFrame:
+    """Return the table of unusable images, or stop if they are too many to go on without."""
+    skipped = pd.DataFrame({"image": images["image"], "reason": faces.problem})[~faces.usable]
+    n_files = images["file"].notna().sum()
+    if len(skipped) > MAX_UNUSABLE_SHARE * n_files:
+        kind = Counter(map(_kind_of, skipped["reason"])).most_common(1)[0][0]
+        image, reason = next(row for row in skipped.to_numpy() if _kind_of(row[1]) == kind)
+        raise InputError(
+            f"{len(skipped):,} of the {n_files:,} images of {where} are unusable, which is more "
+            f"than {MAX_UNUSABLE_SHARE:.0%}. For example {image}: {reason}. {REMEDIES[kind]}"
+        )
+    return skipped.reset_index(drop=True)
+
+
+def describe_skipped(skipped: pd.DataFrame, most: int = 3) -> str:
+    examples = "; ".join(f"{image} ({reason})" for image, reason in skipped.head(most).to_numpy())
+    more = f"; and {len(skipped) - most:,} more" if len(skipped) > most else ""
+    count = "1 image is" if len(skipped) == 1 else f"{len(skipped):,} images are"
+    return f"{count} unusable: {examples}{more}."
+
+
+REMEDIES = {
+    "same bytes": "Remove the copies, or leave them out with --exclude.",
+    "no face": "Give eye positions with --eyes, or --aligned if the faces are already cropped.",
+    "eye": "Give eye positions in pixels of the original images, or leave them out to detect them.",
+    "": "Check the paths and --images, then mend the files or leave them out with --exclude.",
+}
+
+
+def _kind_of(reason: str) -> str:
+    return next(kind for kind in REMEDIES if kind in reason)

@@ -1,0 +1,220 @@
+"""Gather a study's inputs, and join them all to one table of images."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import bic
+from covstudy import inputs
+from covstudy.analysis.questions import Flags, Indices
+from covstudy.errors import MAX_COLUMNS, InputError, refuse_beyond
+from covstudy.matchers import ScoreList, Vectors
+from covstudy.study.faces import EYES
+from covstudy.study.settings import Location, Named, Names, Source, as_list, named_sources
+
+# Past this many multiplications, embeddings are compared in single precision, at twice the speed.
+DOUBLE_PRECISION_WORK = 5e10
+
+
+@dataclass(frozen=True)
+class OwnMatcher:
+    """A matcher that the user brought, and the option that brought it."""
+
+    name: str
+    option: str
+    file: inputs.Embeddings | inputs.Scores
+
+    @property
+    def is_template(self) -> Flags:
+        return getattr(self.file, "template", np.zeros(len(self.file.images), bool))
+
+
+def read_own_matchers(embeddings: Named, similarities: Named, distances: Named) -> list[OwnMatcher]:
+    own = [
+        OwnMatcher(name, "--embeddings", inputs.read_embeddings(source))
+        for name, source in named_sources("--embeddings", embeddings)
+    ]
+    for option, named in (("--similarities", similarities), ("--distances", distances)):
+        for name, source in named_sources(option, named):
+            scores = inputs.read_scores(source)
+            holds = {True: "--distances", False: "--similarities", None: option}[scores.is_distance]
+            if holds != option:
+                raise InputError(
+                    f"{scores.name} says that it holds {holds[2:]}. Give it to {holds}."
+                )
+            own.append(OwnMatcher(name, option, scores))
+    return own
+
+
+@dataclass
+class ImageSet:
+    """The images of a study with all that has been joined to them, and the audit of each join.
+
+    `images` has the columns of a listing. `positions` maps each name of each of the user's
+    matchers to its row, or to -1.
+    """
+
+    name: str
+    images: pd.DataFrame
+    metadata: pd.DataFrame
+    positions: dict[str, Indices] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def subject(self) -> Indices:
+        return pd.factorize(self.images["subject"], sort=True)[0]
+
+    def keep(self, kept: Flags) -> None:
+        new_row = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
+        self.positions = {name: new_row[rows] for name, rows in self.positions.items()}
+        self.images = self.images[kept].reset_index(drop=True)
+        self.metadata = self.metadata[kept].reset_index(drop=True)
+
+    def choose(self, source: Source) -> Flags:
+        """Flag the images that a list names."""
+        rows, join = inputs.read_image_list(source, self.images["image"])
+        self.notes.append(str(join))
+        return np.isin(np.arange(len(self.images)), rows)
+
+    def add_eyes(self, source: Source) -> None:
+        if source is None:
+            return
+        eyes, join = inputs.read_eyes(source, self.images["image"])
+        given = np.isfinite(eyes).all(axis=1)
+        self.images.loc[given, EYES] = eyes[given]
+        if join:
+            self.notes.append(str(join))
+
+    def add_metadata(self, sources: Source, reserved: Collection[str]) -> None:
+        """Join each source. A column whose name is taken gets a number, as in "age (2)"."""
+        tables = [self.metadata]
+        for source in as_list(sources):
+            table, join = inputs.read_metadata(source, self.images)
+            tables.append(table.reset_index(drop=True))
+            self.notes.append(str(join))
+        self.metadata = pd.concat(tables, axis=1)
+        remedy = "Leave out the columns that you do not want tested."
+        refuse_beyond(MAX_COLUMNS, self.metadata.shape[1], "columns", "The metadata", remedy)
+        self.metadata.columns = distinct_names(self.metadata.columns, reserved)
+
+    def add_matcher(self, own: OwnMatcher) -> None:
+        """Find the matcher's images among ours. Its templates, which have no image, become rows."""
+        names, is_template = own.file.images, own.is_template
+        rows = pd.Index(self.images["image"]).get_indexer(names)
+        is_the_source = not self.positions and self.images["file"].isna().all()
+        if not is_the_source and not (is_template.all() and (rows >= 0).any()):
+            searched = is_template if is_template.all() else ~is_template
+            rows[searched], join = inputs.match_names(
+                names[searched], self.images["image"], own.file.name
+            )
+            self.notes.append(str(join))
+            self._add_templates(own, rows)
+        self.positions[own.name] = rows
+
+    def _add_templates(self, own: OwnMatcher, rows: Indices) -> None:
+        if own.file.subjects is None:
+            return
+        ours = self.images["subject"].to_numpy()[rows[rows >= 0]]
+        links = pd.DataFrame({"theirs": own.file.subjects[rows >= 0], "ours": ours})
+        links = links.drop_duplicates()
+        if links["theirs"].duplicated().any() or links["ours"].duplicated().any():
+            self.notes.append(
+                f"{own.file.name} groups the images into subjects differently from {self.name}, "
+                "whose subjects are used."
+            )
+        new = own.is_template & (rows < 0)
+        if not new.any():
+            return
+        our_name = dict(links.to_numpy().tolist())
+        subjects = [our_name.get(subject, subject) for subject in own.file.subjects[new]]
+        templates = pd.DataFrame({"image": own.file.images[new], "subject": subjects})
+        rows[new] = len(self.images) + np.arange(new.sum())
+        self.images = pd.concat([self.images, templates], ignore_index=True)
+        self.metadata = self.metadata.reindex(self.images.index)
+
+    def known_to_all(self) -> Flags:
+        """Flag the images that each of the user's matchers has."""
+        known = np.ones(len(self.images), bool)
+        for rows in self.positions.values():
+            known &= np.isin(np.arange(len(known)), rows)
+        return known
+
+    def matcher(self, own: OwnMatcher, metric: str) -> ScoreList | Vectors:
+        rows, size = self.positions[own.name], len(self.images)
+        if isinstance(own.file, inputs.Scores):
+            probe, target = rows[own.file.probe], rows[own.file.target]
+            keys = np.where((probe < 0) | (target < 0), -1, probe * size + target)
+            order = np.argsort(keys)[np.count_nonzero(keys < 0) :]
+            sign = 1 if own.option == "--distances" else -1
+            return ScoreList(keys[order], sign * own.file.score[order])
+        given = own.file.vectors
+        precision = np.float64 if size**2 * given.shape[1] < DOUBLE_PRECISION_WORK else np.float32
+        source_row = np.empty(size, np.intp)
+        source_row[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+        vectors: np.ndarray = given[source_row].astype(precision, copy=False)
+        usable = np.asarray(vectors.any(axis=1))
+        if not usable.any():
+            raise InputError(
+                f"Every embedding in {own.file.name} is empty or zero. Make them again."
+            )
+        return Vectors(vectors, usable, partial(bic.vector_scorer, metric=metric))
+
+
+def gather(
+    source: Source,
+    own: Sequence[OwnMatcher] = (),
+    *,
+    images: Location | None = None,
+    subject_pattern: str | None = None,
+    exclude: Names = None,
+) -> ImageSet:
+    """List SOURCE or, without one, the names in the user's first matcher; and join the matchers."""
+    options: dict[str, Any] = {"subject_pattern": subject_pattern, "exclude": as_list(exclude)}
+    if source is not None:
+        listing = inputs.read_source(source, images=Path(images) if images else None, **options)
+        metadata = listing.metadata
+    elif own:
+        file = own[0].file
+        listing = inputs.listing_from_names(file.images, file.subjects, what=file.name, **options)
+        metadata = listing.metadata
+        if (carried := getattr(file, "metadata", None)) is not None:
+            rows = pd.Index(file.images).get_indexer(listing.images["image"])
+            metadata = carried.iloc[rows].reset_index(drop=True)
+    else:
+        raise InputError(
+            "Give SOURCE, a folder or a table of face images; or your matcher's scores."
+        )
+    gathered = ImageSet(listing.name, listing.images, metadata)
+    for matcher in own:
+        gathered.add_matcher(matcher)
+    return gathered
+
+
+def share_eyes(source: Source, training: ImageSet, tested: ImageSet) -> None:
+    """Let --eyes serve the training set too, except where a name means another file there."""
+    files = tested.images.set_index("image")["file"].map(str)
+    namesake = training.images["image"].map(files)
+    other_file = namesake.notna() & (namesake != training.images["file"].map(str))
+    before = training.images.copy()
+    with suppress(InputError):  # It was read for SOURCE, so it merely names no training image.
+        training.add_eyes(source)
+    if training.notes:
+        training.images.loc[other_file, EYES] = before.loc[other_file, EYES]
+
+
+def distinct_names(names: Sequence[str], reserved: Collection[str]) -> list[str]:
+    taken, distinct = set(reserved), []
+    for name in names:
+        candidate, number = name, 1
+        while candidate in taken:
+            number += 1
+            candidate = f"{name} ({number})"
+        taken.add(candidate)
+        distinct.append(candidate)
+    return distinct

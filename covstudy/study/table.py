@@ -1,0 +1,90 @@
+"""`screen`: the same tests and report for any table."""
+
+import numpy as np
+import pandas as pd
+
+from covstudy import inputs
+from covstudy.analysis.covariates import choose_crossed
+from covstudy.analysis.pairs import sample_per_subject
+from covstudy.errors import InputError
+from covstudy.study import settings
+from covstudy.study.examining import examine
+from covstudy.study.gathering import distinct_names
+from covstudy.study.result import Study, check_destination, new_study, saved
+from covstudy.study.settings import Location, Names, Source
+from covstudy.workers import start
+
+
+def screen(
+    table: Source,
+    out: Location | None = None,
+    *,
+    outcome: str,
+    success: object = None,
+    subject: str | None = None,
+    cross: Names = None,
+    pairs_per_subject: int | str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    quiet: bool = False,
+) -> Study:
+    """Test which columns of a table separate its successes from its failures.
+
+    Parameters
+    ----------
+    table : path or DataFrame
+    out : path, optional
+        The study folder. Without one, nothing is written.
+    outcome : str
+        The column that tells success from failure.
+    success : optional
+        Its value for group A. Needless for 1/0, true/false and yes/no.
+    subject : str, optional
+        The column whose rows belong together. By default one named "subject", else none.
+    """
+    check_destination(out, "screen")
+    seed, cap = settings.at_least(0, "--seed", seed), settings.parse_cap(pairs_per_subject)
+    success = None if success is None else str(success)
+    rows = inputs.read_outcomes(table, outcome, success, subject)
+    covariates = rows.covariates.reset_index(drop=True)
+    if covariates.shape[1] == 0:
+        raise InputError(f"{rows.name} has no column to test beside {rows.outcome}. Add some.")
+    pairs = pd.DataFrame(
+        {
+            "subject": covariates.index.astype(str) if rows.subject is None else rows.subject,
+            "screened": 0,
+            f"{rows.outcome}.success": rows.success.astype(np.int64),
+        }
+    )
+    covariates.columns = distinct_names(covariates.columns, pairs.columns)
+    pairs = pd.concat([pairs, covariates], axis=1)
+
+    # The sample is drawn in an order that the rows' content gives, so their order does not matter.
+    order = np.argsort(pd.util.hash_pandas_object(pairs.iloc[:, 2:], index=False).to_numpy())
+    chosen, cap = sample_per_subject(pd.factorize(pairs["subject"])[0][order], cap, seed)
+    pairs.loc[order[chosen], "screened"] = 1
+
+    about = {
+        "source": rows.name,
+        "settings": {
+            "success": success,
+            "clustered": rows.subject is not None,
+            "pairs_per_subject": cap,
+            "seed": seed,
+            "cross": choose_crossed(covariates, settings.parse_cross(cross)),
+        },
+        "counts": {
+            "subjects": pairs["subject"].nunique(),
+            "pairs": len(pairs),
+            "screened": chosen.sum(),
+        },
+        "notes": [f"Rows left out for want of an outcome: {rows.dropped:,}."] * bool(rows.dropped),
+        "matchers": {rows.outcome: "--outcome"},
+        "metadata": list(covariates),
+        "pair_views": ["value"],
+        "views": {name: ["value"] for name in covariates},
+    }
+    study = new_study("screen", about, {"pairs": pairs})
+    with start(jobs, quiet=quiet) as workers:
+        examine(study, workers)
+    return saved(study, out)
