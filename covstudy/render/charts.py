@@ -57,7 +57,8 @@ class Axis:
     def _decades(self) -> list[float]:
         first, last = math.floor(math.log10(self.low)), math.ceil(math.log10(self.high))
         factors = (1, 2, 5) if self.high / self.low <= 60 else (1,)
-        powers = range(last, first - 1, -math.ceil((last - first) / 5))
+        step = math.ceil((last - first) / 6)
+        powers = [power for power in range(first, last + 1) if power % step == 0]
         return sorted(factor * 10.0**power for power in powers for factor in factors)
 
     def _texts(self, values: Sequence[float]) -> list[str]:
@@ -162,4 +163,4 @@ def _box(marks: Sequence[int], middle: int) -> str:
 
 def shade(auc: float) -> str:
     """Return the class that colours an AUC: which group has the higher values, and by how much."""
-    return f"{'a' if auc > 0.5 else 'b'}{min(4, 1 + int(abs(auc - 0.5) / 0.08))}"
+    return f"{'a' if auc > 0.5 else 'b'}{min(5, 1 + int(abs(auc - 0.5) / 0.1))}"

@@ -1,6 +1,7 @@
-"""How numbers are written. Each function is also a filter in the templates."""
+"""How numbers and names are written. Each function is also a filter in the templates."""
 
 import math
+from pathlib import PureWindowsPath
 
 MISSING = "–"
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -16,7 +17,7 @@ def percent(share: float | None, decimals: int = 0) -> str:
         return MISSING
     margin = 100 * min(abs(share), abs(1 - share))
     if margin > 1e-12:
-        decimals = max(decimals, 1 - math.floor(math.log10(margin)))
+        decimals = max(decimals, (share < 0.5) - math.floor(math.log10(margin)))
         return f"{100 * share:.{decimals}f}%".replace("-", "−")
     return f"{100 * share:.0f}%"
 
@@ -51,4 +52,14 @@ def count(value: float | None, noun: str = "", plural: str = "") -> str:
     return f"{value:,.0f} {noun}".strip()
 
 
-FILTERS = {function.__name__: function for function in (percent, p_value, number, fixed, count)}
+def image_name(name: str | None) -> str:
+    """Shorten an absolute path to its last folder and file: reports get passed around."""
+    if not name:
+        return MISSING
+    path = PureWindowsPath(name)  # It takes both kinds of slash.
+    return "/".join(path.parts[1:][-2:]) if path.anchor else name
+
+
+FILTERS = {
+    function.__name__: function for function in (percent, p_value, number, fixed, count, image_name)
+}

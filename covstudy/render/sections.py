@@ -1,5 +1,6 @@
 """Arrange a study's tables for the templates: one `Section` per question."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -105,13 +106,26 @@ class Section:
         return {note: list(dict.fromkeys(names)) for note, names in notes}
 
     @cached_property
-    def heat_map(self) -> tuple[list[str], list[str]]:
-        """The predictors and the views. Built-in ones keep their order; others go by `p`."""
+    def views(self) -> list[str]:
+        return [view for view in VIEW_WORDS if any(view == own for _, own in self.cards)]
+
+    @cached_property
+    def heat_map(self) -> list[tuple[list[str], list[str]]]:
+        """The predictors and views of each of its parts, which stand side by side.
+
+        Built-in predictors keep their order, and the others follow by `p`.
+        """
         by_p = list(dict.fromkeys(predictor for predictor, _ in self.cards))[:MAX_HEAT_MAP_ROWS]
         built_in = [name for name in self.words.predictors if name in by_p]
-        views = {view for _, view in self.cards}
-        predictors = built_in + [name for name in by_p if name not in built_in]
-        return predictors, [view for view in VIEW_WORDS if view in views]
+        names = built_in + [name for name in by_p if name not in built_in]
+        size = max(8, math.ceil(len(names) / 3))
+        return [
+            (
+                part,
+                [view for view in self.views if any((name, view) in self.cards for name in part)],
+            )
+            for part in (names[start : start + size] for start in range(0, len(names), size))
+        ]
 
     @cached_property
     def region_effects(self) -> dict[str, float]:

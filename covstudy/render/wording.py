@@ -174,10 +174,10 @@ def notes(about: About) -> list[str]:
     return said
 
 
-def planted(item: Mapping[str, Any]) -> str:
-    found = ", ".join(item["found_in"])
+def planted(item: Mapping[str, Any], words: Glossary) -> str:
+    found = " and ".join(words.label(name) for name in item["found_in"][:2])
     if item["cause"]:
-        return f"A cause, {item['what']}: " + (f"found, as {found}." if found else "not found.")
+        return f"A cause, {item['what']}: " + (f"found, in {found}." if found else "not found.")
     outcome = "flagged all the same, as chance sometimes does." if found else "rightly not flagged."
     return f"No cause, {item['what']}: {outcome}"
 

@@ -1,0 +1,108 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import covstudy
+from covstudy.render import numbers
+from covstudy.render.charts import Axis
+
+
+@pytest.mark.parametrize(
+    ("write", "value", "text"),
+    [
+        (numbers.percent, 0.462, "46%"),
+        (numbers.percent, 0.0345, "3.5%"),
+        (numbers.percent, 0.000012, "0.0012%"),
+        (numbers.percent, 0.9972, "99.7%"),
+        (numbers.percent, 0.99996, "99.996%"),
+        (numbers.percent, 1.0, "100%"),
+        (numbers.percent, None, "–"),
+        (numbers.p_value, 0.0499, "0.0499"),
+        (numbers.p_value, 0.2, "0.20"),
+        (numbers.p_value, 3.14e-12, "3.1×10⁻¹²"),
+        (numbers.p_value, 9.99e-5, "1.0×10⁻⁴"),
+        (numbers.p_value, 0.0, "<10⁻³⁰⁰"),
+        (numbers.number, -1234.5678, "−1,235"),
+        (numbers.number, 999.7, "1,000"),
+        (numbers.image_name, "/home/me/faces/s1/1.png", "s1/1.png"),
+        (numbers.image_name, "C:\\faces\\s1\\1.png", "s1/1.png"),
+        (numbers.image_name, "set/s1/1.png", "set/s1/1.png"),
+    ],
+)
+def test_numbers_and_names_are_written_for_people(write, value, text):
+    assert write(value) == text
+
+
+@given(st.floats(-1e6, 1e6), st.floats(1e-6, 1e6))
+def test_ticks_are_few_distinct_and_where_their_text_says(low, span):
+    axis = Axis(low, low + span)
+    places, texts = zip(*axis.ticks, strict=True)
+    assert 2 <= len(set(texts)) == len(texts) <= 6
+    values = [float(text.replace("−", "-").replace(",", "")) for text in texts]
+    assert [axis.at(value) for value in values] == pytest.approx(places, abs=0.01)
+
+
+def test_the_page_is_small_self_contained_and_has_a_card_per_test(demo):
+    page = (demo.folder / "report.html").read_text(encoding="utf-8")
+    tested = demo.screen.dropna(subset="p")
+    expected = tested["question"] + "|" + tested["predictor"] + "|" + tested["view"]
+    assert re.findall(r'data-card="([^"]*)"', page) == list(expected)
+    assert all(
+        link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
+    )
+    assert str(demo.folder.parent) not in page
+    assert len(page.encode()) < 2e6
+    assert not re.search(r"\b(nan|None|inf)\b", re.sub(r"base64,[^\"]*", "", page))
+
+
+def test_the_methods_give_the_thesiss_count_beside_ours(demo):
+    tests = demo.screen.query("question == 'pca-euclidean' and view in ['probe', 'target', 'diff']")
+    tests = tests[tests["predictor"].isin(demo.about["measured"][:52])]
+    significant = (tests[["p_less", "p_two_sided", "p_greater"]] < 0.05).any(axis=1).sum()
+    assert f"{significant} of 156 are significant" in demo.html()
+
+
+def screened(**columns):
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=500)
+    ok = age + rng.normal(size=500) < 0.5
+    table = pd.DataFrame({"ok": ok} | {name: make(age, rng) for name, make in columns.items()})
+    return table, covstudy.screen(table, outcome="ok")
+
+
+@pytest.mark.parametrize(("sign", "end"), [(1, "highest"), (-1, "lowest")])
+def test_a_finding_leads_with_the_end_that_fails_more(sign, end):
+    table, study = screened(x=lambda age, rng: sign * age)
+    failed = ~table.sort_values("x", ascending=sign > 0)["ok"]
+    worse, better = (numbers.percent(part.mean()) for part in (failed[-100:], failed[:100]))
+    said = " ".join(str(study).split())
+    assert f"Rows with the {end} x fail {worse} of the time, against {better}" in said
+
+
+def test_a_level_is_compared_with_the_rest():
+    table, study = screened(site=lambda age, rng: np.where(age > 0, "east", "west"))
+    east, west = (numbers.percent(rate) for rate in 1 - table.groupby("site")["ok"].mean())
+    said = " ".join(str(study).split())
+    assert f"Rows without site = west fail {east} of the time, against {west} for the rest" in said
+
+
+def test_the_report_says_so_when_nothing_is_found():
+    assert "Nothing was found" in screened(x=lambda age, rng: rng.normal(size=500))[1].html()
+
+
+def test_users_text_stays_text():
+    name = '<img src=x>"&{{7*7}}</script>'
+    levels = ["<u>a", "b'><u>"]
+    _, study = screened(
+        **{name: lambda age, rng: age, "g": lambda age, rng: np.where(age > 0, *levels)}
+    )
+    for page in (study.html(), covstudy.diagnose(study).html()):
+        assert "<img" not in page
+        assert "<u>" not in page
+        assert page.count("</script>") == 1
+        assert "&lt;img src=x&gt;&#34;&amp;{{7*7}}" in page
+    assert "<style>" not in study._repr_html_()

@@ -1,0 +1,73 @@
+"""Imports point one way, and quick commands stay quick to start."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SUBPACKAGES = {"analysis", "imagestats", "inputs", "render"}
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def parts_used_by(place):
+    """Return the modules and subpackages of covstudy that a file or folder imports."""
+    paths = place.rglob("*.py") if place.is_dir() else [place]
+    names = (name.split(".") for path in paths for name in imports_of(path))
+    return {name[1] for name in names if name[0] == "covstudy" and len(name) > 1} - {place.stem}
+
+
+def test_bic_needs_only_numpy_and_scipy():
+    used = {name.split(".")[0] for path in (ROOT / "bic").glob("*.py") for name in imports_of(path)}
+    assert used - set(sys.stdlib_module_names) - {"scipy"} == {"bic", "numpy"}
+
+
+@pytest.mark.parametrize("name", sorted(SUBPACKAGES))
+def test_a_subpackage_uses_nothing_else_of_covstudy_but_its_errors(name):
+    assert parts_used_by(ROOT / "covstudy" / name) <= {"errors"}
+
+
+def test_only_the_entry_points_use_the_commands():
+    modules = [path for path in (ROOT / "covstudy").glob("*.py") if not path.stem.startswith("__")]
+    assert [path.stem for path in modules if parts_used_by(path) & {"study", "cli"}] == []
+    assert parts_used_by(ROOT / "covstudy/cli.py") == {"options"}
+    assert not parts_used_by(ROOT / "covstudy/study") & {"cli", "options"}
+
+
+def test_every_package_is_shipped():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = [
+        path.parent for top in ("bic", "covstudy") for path in (ROOT / top).rglob("__init__.py")
+    ]
+    assert set(listed) == {".".join(path.relative_to(ROOT).parts) for path in found} | {
+        "covstudy.templates"
+    }
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "covstudy", *map(str, arguments)]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+
+def test_help_imports_neither_pandas_nor_numpy():
+    imported = imported_by("run", "--help")
+    assert "typer" in imported
+    assert not imported & {"pandas", "numpy"}
+
+
+def test_a_study_imports_none_of_the_slow_libraries(tmp_path):
+    imported = imported_by("demo", "--subjects", 8, "-o", tmp_path)
+    assert "pandas" in imported
+    assert not imported & {"scipy.stats", "statsmodels", "matplotlib", "sklearn", "distributed"}
