@@ -1,0 +1,97 @@
+"""The manual's examples run, its links lead somewhere, and reports/ keeps up with the templates."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+import covstudy
+from covstudy import cli
+from covstudy.synthetic import draw_faces
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(<!-- not run[^\n]*-->\n)?```(\w+) ?(\S*)\n(.*?)```", re.DOTALL)
+OPTIONS = {
+    name: {flag for option in command.params for flag in option.opts} | {"--help"}
+    for name, command in typer.main.get_command(cli.app).commands.items()
+}
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    """What the manual supposes a reader has."""
+    monkeypatch.chdir(tmp_path)
+    pictures, rows = draw_faces(12, seed=0)
+    for name, picture in pictures.items():
+        Path("faces", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("faces", name).write_bytes(picture)
+    rng = np.random.default_rng(0)
+    images = pd.DataFrame(rows)
+    identity = rng.normal(size=(12, 16))[pd.factorize(images["subject"])[0]]
+    np.savez("mine.npz", image=list(pictures), embedding=identity + rng.normal(size=identity.shape))
+    people = images[["subject", "site"]].drop_duplicates().assign(age=range(20, 80, 5))
+    people.to_csv("people.csv", index=False)
+    attempts = {"person": images["subject"], "yaw": identity[:, 0], "matched": identity[:, 1] > 0}
+    pd.DataFrame(attempts).to_csv("attempts.csv", index=False)
+
+
+def commands(block):
+    for line in block.replace("\\\n", " ").splitlines():
+        if line.lstrip().startswith("covstudy "):
+            yield shlex.split(line, comments=True)[1:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, users_folder):
+    namespace = {}
+    for exempt, language, file, block in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if file:
+            Path(file).write_text(block)
+        elif language == "python":
+            code = compile(block, page.name, "exec")
+            if not exempt:
+                exec(code, namespace)
+        elif language == "sh":
+            for words in commands(block):
+                assert {word for word in words if re.match("--?[a-z]", word)} <= OPTIONS[words[0]]
+                if not exempt:
+                    result = CliRunner().invoke(cli.app, words, catch_exceptions=False)
+                    assert result.exit_code == 0, result.output
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    for page in PAGES:
+        for file, heading in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.is_file(), f"{page.name}: {file}"
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+                anchors = {re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles}
+                assert heading in anchors, f"{page.name}: {file}#{heading}"
+
+
+def test_every_option_and_page_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    flags = {flag for flags in OPTIONS.values() for flag in flags if flag.startswith("--")}
+    assert {flag for flag in flags if flag not in manual} == set()
+    assert all(f"(docs/{page.name})" in manual for page in PAGES[1:])
+
+
+def test_the_committed_report_has_todays_style_script_and_sections(tmp_path):
+    def wording(path):
+        """Numbers, and with them the order, may differ a little between versions of OpenCV."""
+        page = path.read_text(encoding="utf-8")
+        parts = re.findall(r"<style>.*?</style>|<script>.*?</script>|<h2.*?</h2>", page, re.DOTALL)
+        return (
+            parts
+            + [re.sub(r"[\d,]+", "", text) for text in re.findall('class="intro">(.*)', page)][:3]
+        )
+
+    covstudy.demo(tmp_path)
+    assert wording(ROOT / "reports/demo.html") == wording(tmp_path / "report.html")
