@@ -54,6 +54,9 @@ class Matcher(Protocol):
     def match(self, comparisons: Comparisons, fmr: float | None, sample: bool, map: Map) -> Matches:
         """Score the comparisons. `sample` asks for `impostor_sample`, which may else be empty."""
 
+    def matrix(self, images: Indices, n_images: int) -> Floats:
+        """Return the distances among some of the study's `n_images`; NaN where there is none."""
+
 
 @dataclass(frozen=True)
 class ScoreList:
@@ -68,6 +71,11 @@ class ScoreList:
         if len(comparisons.listed) < len(self.keys):
             distances = distances[np.searchsorted(self.keys, comparisons.listed)]
         return _match_listed(comparisons, distances, fmr)
+
+    def matrix(self, images: Indices, n_images: int) -> Floats:
+        wanted = images[:, None] * n_images + images
+        found = self.keys.searchsorted(wanted).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[found] == wanted, self.distances[found], np.nan)
 
 
 @dataclass(frozen=True)
@@ -121,6 +129,13 @@ class Vectors:
                 )
             ),
         )
+
+    def matrix(self, images: Indices, n_images: int) -> Floats:
+        usable, matrix = self.usable[images], np.full((len(images), len(images)), np.nan)
+        if usable.any():
+            vectors = self.vectors[images[usable]]
+            matrix[np.ix_(usable, usable)] = self.make_scorer(vectors, vectors)(slice(None))
+        return matrix
 
     def _take(self, positions: Indices) -> NDArray[np.floating]:
         return self.vectors if len(positions) == len(self.vectors) else self.vectors[positions]
