@@ -71,11 +71,14 @@ class Axis:
 
 
 def axis_over(values: Iterable[float | None], label: str = "", **kind: bool) -> Axis:
-    """Return an axis that holds the values: from zero, or on a log scale from the least."""
-    present = [value for value in values if value is not None and 0 < value < math.inf]
-    low, high = min(present, default=0.1), max(present, default=1)
+    """Return an axis that holds the values. It starts at zero, unless they all lie far from it."""
+    present = [value for value in values if value is not None and 0 <= value < math.inf]
+    positive = [value for value in present if value > 0]
+    low, high = min(present, default=0), max(positive, default=1)
     if kind.get("log"):
-        low, high = low / 1.2, high * 1.2
+        low, high = min(positive, default=0.1) / 1.2, high * 1.2
+    elif 0.6 * high < low < high:
+        low, high = low - 0.1 * (high - low), high + 0.05 * (high - low)
     else:
         low, high = 0, high * 1.05
     return Axis(low, min(high, 1) if kind.get("percent") else high, label, **kind)
@@ -92,6 +95,7 @@ class Line:
     high: Sequence[float] = ()
     steps: bool = False
     dots: bool = False
+    joined: bool = True
     reference: bool = False  # Grey and dashed.
 
     def path(self, x: Axis, y: Axis) -> str:

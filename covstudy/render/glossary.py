@@ -8,9 +8,9 @@ VIEW_WORDS = {
     "probe": "of the probe",
     "target": "of the target",
     "diff": "probe minus target",
-    "absdiff": "size of the difference",
     "min": "lower of the two",
     "max": "higher of the two",
+    "absdiff": "size of the difference",
     "value": "",
 }
 

@@ -53,8 +53,8 @@ def top_predictors(
         above, below = np.ravel(cell.subplots(sharex=True, squeeze=False))
         _histogram(above, distribution)
         _box_plots(below, distribution)
-        title = textwrap.fill(words.phrase(test["predictor"], test["view"]), 48)
-        above.set_title(title, loc="left", fontweight="bold")
+        lines = [*textwrap.wrap(words.title(test["predictor"]), 50), VIEW_WORDS[test["view"]]]
+        above.set_title("\n".join(lines).strip(), loc="left", fontsize=7.5)
         less, two_sided, greater = (p_value(test[name]) for name in THESIS_TESTS)
         below.set_xlabel(
             f"AUC {fixed(test['auc'])} ({fixed(test['auc_low'])} to {fixed(test['auc_high'])}), "
@@ -82,6 +82,8 @@ def _histogram(axes: Axes, distribution: Any) -> None:
         ax=axes,
     )
     axes.set(xlim=edges[[0, -1]], ylabel="Count")
+    if distribution.below or distribution.above:
+        axes.text(1, 1, "outliers in end bars", transform=axes.transAxes, ha="right", fontsize=6)
     sns.despine(ax=axes)
 
 

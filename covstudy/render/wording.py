@@ -11,6 +11,7 @@ About = Mapping[str, Any]
 
 MIN_SUBJECTS = 3
 FEW_FAILURES = 30
+NEARLY_ALL = 0.9
 
 # Per view: the pairs at the low end and at the high end; then each end again, in short.
 ENDS = {
@@ -120,6 +121,11 @@ def caution(question: str, about: About, n_findings: int) -> str:
     if alone and n_b < n_a and (few_subjects or (n_b < FEW_FAILURES and not n_findings)):
         failures = f"{count(n_b, 'failure')} in {count(rates['subjects_with_events'], 'subject')}"
         return f"Too few failures to test well: {failures}.{weakest}"
+    if alone and rates["rate"] > NEARLY_ALL and "fmr" in about["settings"]:
+        return (
+            "Nearly every pair fails at this threshold, which leaves little to compare. To study "
+            "the weakest pairs, run again with --weakest 0.2 or a larger --fmr."
+        )
     if n_findings:
         return ""
     if alone and n_a < min(n_b, FEW_FAILURES):

@@ -60,6 +60,9 @@ class Lineup:
             "images": len(images),
             "subjects": images["subject"].nunique(),
             "skipped": len(self.skipped),
+            "normalized": sum(
+                isinstance(file, str) and file.lower().endswith(".sfi") for file in images["file"]
+            ),
             "eyes_given": (given & self.faces.eyes["left_x"].notna()).sum(),
             "eyes_detected": (~given & self.faces.eyes["left_x"].notna()).sum(),
             "gallery": [half.in_gallery.sum() for half in self.halves],
