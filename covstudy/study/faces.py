@@ -1,5 +1,6 @@
 """Measure the images of a listing, batch by batch, through the cache."""
 
+import os
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ EYES = ["left_x", "left_y", "right_x", "right_y"]
 BATCH_SIZE = 64
 IMAGES_WORTH_PROCESSES = 4000
 MAX_UNUSABLE_SHARE = 0.2
+OUT_OF_REACH = ("missing file", "unreadable: Permission denied")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ def measure_faces(
     rows = np.flatnonzero(images["file"].notna())
     jobs = jobs_for(images.iloc[rows])
     for row, job, face in zip(rows, jobs, _measurements(jobs, recipe, workers), strict=True):
+        if face.problem in OUT_OF_REACH and os.access(str(job.source), os.R_OK):
+            raise InputError(
+                f"A worker cannot see {job.source}, which this machine can read. Put the images "
+                "on storage that every worker reads under the same path."
+            )
         problem[row], digest[row] = face.problem, face.digest
         if face.problem:
             continue
