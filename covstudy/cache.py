@@ -12,7 +12,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import cv2
 import numpy as np
+import PIL
 from platformdirs import user_cache_path
 
 from covstudy import __version__
@@ -23,6 +25,10 @@ SCHEMA = """
     CREATE TABLE IF NOT EXISTS measured
         (key BLOB PRIMARY KEY, digest BLOB, numbers BLOB, problem BLOB, checksum INTEGER);
 """
+# A cache that is busy, read-only or on a full disk is still good.
+DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
+# SQLite quotes a damaged file in its messages, which then may not decode.
+FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 
 
 class Cache:
@@ -32,12 +38,13 @@ class Cache:
         folder = os.environ.get("COVSTUDY_CACHE") or user_cache_path("covstudy")
         self._path = Path(folder) / "measurements.sqlite"
         names = [predictor.name for predictor in PREDICTORS]
-        self._settings = repr((__version__, VERSION, names, recipe.aligned, recipe.pixels))
+        versions = (__version__, VERSION, cv2.__version__, PIL.__version__)
+        self._settings = repr((versions, names, recipe.aligned, recipe.pixels))
 
     def look_up(self, jobs: Sequence[Job]) -> list[Measurement | None]:
         keys = [self._key(job) for job in jobs]
         found: dict[bytes | None, Measurement] = {}
-        with suppress(OSError, sqlite3.Error), self._database() as database:
+        with suppress(*FAILURES), self._database() as database:
             query = f"SELECT * FROM measured WHERE key IN ({','.join('?' * len(keys))})"
             for *record, checksum in database.execute(query, keys):
                 if all(isinstance(part, bytes) for part in record) and _sum(record) == checksum:
@@ -50,11 +57,12 @@ class Cache:
         rows = []
         for job, new in zip(jobs, measurements, strict=True):
             is_new = job.known is None or job.known.digest != new.digest
-            if is_new and new.digest and (key := self._key(job)):
+            may_pass = new.problem.startswith("unreadable")  # A network drive can come back.
+            if is_new and new.digest and not may_pass and (key := self._key(job)):
                 numbers = np.concatenate([new.eyes, new.values]).astype("<f8").tobytes()
                 record = [key, new.digest, numbers, new.problem.encode()]
                 rows.append((*record, _sum(record)))
-        with suppress(OSError, sqlite3.Error), self._database() as database:
+        with suppress(*FAILURES), self._database() as database:
             database.executemany("INSERT OR REPLACE INTO measured VALUES (?, ?, ?, ?, ?)", rows)
 
     def _key(self, job: Job) -> bytes | None:
@@ -70,9 +78,9 @@ class Cache:
             with closing(sqlite3.connect(self._path, timeout=1)) as database, database:
                 database.executescript(SCHEMA)
                 yield database
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
-                self._path.unlink(missing_ok=True)  # Damaged: the next use starts it afresh.
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in DAMAGED:
+                self._path.unlink(missing_ok=True)  # The next use starts it afresh.
             raise
 
 

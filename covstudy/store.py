@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -23,6 +24,7 @@ ABOUT, REPORT = "study.json", "report.html"
 TYPES = {"text": pa.string(), "category": pa.string(), "integer": pa.int64(), "real": pa.float64()}
 # Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first.
 FORMULA = r"^([=+\-@'])"
+BLOCK_ROWS = 2**18  # An Arrow column holds at most 2 GB of text.
 
 Tables = dict[str, pd.DataFrame]
 Documents = dict[str, Any]
@@ -61,7 +63,7 @@ def holding(folder: Path) -> AbstractContextManager[None]:
         raise InputError(
             f"{folder} holds no study. Make one with `covstudy run SOURCE -o {folder}`."
         )
-    return folders.locked(folder, ABOUT)
+    return folders.reading(folder, ABOUT)
 
 
 def load(folder: Path) -> tuple[dict[str, Any], Tables, Documents]:
@@ -70,6 +72,8 @@ def load(folder: Path) -> tuple[dict[str, Any], Tables, Documents]:
         try:
             about = json.loads(path.read_bytes())
             _check_format(folder, about)
+            if missing := {"kind", "tables", "documents", "files"} - about.keys():
+                raise ValueError(f"it has no {min(missing)}")
             tables, documents = {}, {}
             for name, layout in about.pop("tables").items():
                 tables[name] = _read_csv(path := folder / f"{name}.csv", **layout)
@@ -81,7 +85,7 @@ def load(folder: Path) -> tuple[dict[str, Any], Tables, Documents]:
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{path} is missing or is not as covstudy wrote it ({error}). "
-                "Restore it from a copy, or run the study again."
+                "Restore it from a copy, or run the study again into a new folder."
             ) from None
     return about, tables, documents
 
@@ -98,7 +102,12 @@ def plain(value: Any) -> Any:
 
 def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
     """Write blocks of rows as one CSV file or, by the extension, one Parquet file."""
-    tables, open_writer = (_to_arrow(block) for block in blocks), csv.CSVWriter
+    tables = (
+        _to_arrow(block.iloc[start : start + BLOCK_ROWS])
+        for block in blocks
+        for start in range(0, len(block) or 1, BLOCK_ROWS)
+    )
+    open_writer = csv.CSVWriter
     if path.suffix.lower() == ".parquet":
         from pyarrow.parquet import ParquetWriter as open_writer  # type: ignore[no-redef]
     else:
@@ -142,16 +151,21 @@ def _read_csv(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame
     table = csv.read_csv(
         path,
         csv.ReadOptions(block_size=2**24),
-        csv.ParseOptions(newlines_in_values=True),
+        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
         csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
             null_values=[""],
             strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
         ),
     )
     if len(table) != rows:
         raise ValueError(f"it has {len(table):,} rows instead of {rows:,}")
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read() != b"\n":  # A number that lost its last digits would still parse.
+            raise ValueError("its last line is cut short")
     frame = _rewrite_text(table, "^'", "").to_pandas()
     return frame.astype({name: kind for name, kind in columns.items() if kind == "category"})
 

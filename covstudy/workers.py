@@ -1,20 +1,26 @@
 """Where work runs: this machine's threads or processes, or a Dask cluster. With progress bars."""
 
+import logging
 import os
 import pickle
 import signal
+import threading
+import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any, Literal
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
+from covstudy import __version__
 from covstudy.errors import InputError
 
 Map = Callable[..., Iterable]
@@ -22,6 +28,7 @@ Where = Literal["here", "anywhere", "processes"]
 
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 30
+ONE_BLAS_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class Workers:
@@ -41,7 +48,7 @@ class Workers:
 
         def run(function: Callable, items: Iterable) -> Iterator:
             size = len(items) if isinstance(items, Sized) else total
-            task = self._progress.add_task(description, total=size)
+            task = self._progress.add_task(escape(description), total=size)
             for result in self._results(function, items, where):
                 self._progress.advance(task)
                 yield result
@@ -52,14 +59,9 @@ class Workers:
     def _results(self, function: Callable, items: Iterable, where: Where) -> Iterator:
         if self._cluster and where != "here":
             return _on_cluster(self._cluster, function, items)
-        pool: Any = self._threads
         if where == "processes" and self._jobs > 1:
-            # Unlike the standard pool, loky needs no `__main__` guard and takes notebook functions.
-            from joblib.externals.loky import ProcessPoolExecutor
-
-            pool = ProcessPoolExecutor(self._jobs, initializer=_leave_interrupts_to_parent)
-            self._stack.callback(pool.shutdown, kill_workers=True)
-        futures = _ahead(partial(pool.submit, function), items, 2 * self._jobs)
+            return self._stack.enter_context(closing(_in_processes(self._jobs, function, items)))
+        futures = _ahead(partial(self._threads.submit, function), items, 2 * self._jobs)
         return (future.result() for future in futures)
 
 
@@ -93,22 +95,76 @@ def _ahead(submit: Callable, items: Iterable, window: int) -> Iterator:
         yield pending.popleft()
 
 
-def _leave_interrupts_to_parent() -> None:
+def _in_processes(jobs: int, function: Callable, items: Iterable) -> Generator:
+    # Unlike the standard pool, loky needs no `__main__` guard and takes notebook functions.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        jobs, initializer=_follow_parent, initargs=[os.getpid()], env=ONE_BLAS_THREAD
+    )
+    latest: deque[Future] = deque(maxlen=1)
+    try:
+        # Submitting may start processes. Ctrl-C cannot cut that short in another thread.
+        with ThreadPoolExecutor(1, initializer=_hold_interrupts) as aside:
+
+            def submit(item: Any) -> Future:
+                aside.submit(lambda: latest.append(pool.submit(function, item))).result()
+                return latest[0]
+
+            for future in _ahead(submit, items, 2 * jobs):
+                yield future.result()
+    except BrokenExecutor:
+        raise InputError(
+            "A worker process was killed, probably for want of memory. Try fewer --jobs."
+        ) from None
+    finally:
+        # loky prints a traceback if it is stopped while a task has yet to enter its queue.
+        while latest and not (latest[0].running() or latest[0].done()):
+            time.sleep(0.01)
+        pool.shutdown(kill_workers=True)
+
+
+def _hold_interrupts() -> None:
+    """Keep Ctrl-C from the processes that this thread starts, even while they import."""
+    if os.name == "posix":
+        resource_tracker.ensure_running()  # Started later, it would lift the block.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
         raise InputError('--scheduler needs Dask. Install it: pip install ".[cluster]"') from None
-    try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
-        raise InputError(
-            f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give the "
-            "address that it prints, or leave out --scheduler to run on this machine."
-        ) from None
+    with ExitStack() as stack:
+        # Dask logs a traceback for each failure that we report in one line.
+        log = logging.getLogger("distributed")
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError):
+            raise InputError(
+                f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give "
+                "the address that it prints, or leave out --scheduler to run on this machine."
+            ) from None
+        stack.enter_context(client)
+        _wait_for_threads(client)
+        yield client
 
 
 def _on_cluster(client: Any, function: Callable, items: Iterable) -> Iterator:
@@ -124,7 +180,7 @@ def _on_cluster(client: Any, function: Callable, items: Iterable) -> Iterator:
             shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
 
         def submit(item: Any) -> Any:
-            return client.submit(_call, shared, cloudpickle.dumps(item), pure=False)
+            return client.submit(_call, __version__, shared, cloudpickle.dumps(item), pure=False)
 
         for future in _ahead(submit, items, 4 * n_threads):
             while True:
@@ -136,13 +192,13 @@ def _on_cluster(client: Any, function: Callable, items: Iterable) -> Iterator:
     except (OSError, KilledWorker, ImportError, CancelledError) as error:
         raise InputError(
             f"The Dask cluster could not finish the work ({error}). Check that the scheduler is "
-            "up, and that each worker has covstudy installed and enough memory."
+            "up, that it and each worker have covstudy installed, and that they have enough memory."
         ) from None
 
 
 def _wait_for_threads(client: Any) -> int:
     try:
-        client.wait_for_workers(1, timeout=2 * CONNECT_SECONDS)
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
     except TimeoutError:
         raise InputError(
             "The Dask scheduler has no workers. Start some with `dask worker ADDRESS`."
@@ -150,6 +206,11 @@ def _wait_for_threads(client: Any) -> int:
     return max(1, sum(client.nthreads().values()))
 
 
-def _call(function: Callable, item: bytes) -> Any:
+def _call(version: str, function: Callable, item: bytes) -> Any:
+    if version != __version__:
+        raise InputError(
+            f"A Dask worker has covstudy {__version__}, and this is {version}. "
+            "Install the same version everywhere."
+        )
     # Items travel pickled, or Dask would look inside them for tasks and futures.
     return function(pickle.loads(item))
