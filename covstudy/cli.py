@@ -228,3 +228,60 @@ def predict(
     quiet: o.Quiet = False,
 ) -> None:
     """Give the probability of failure for new pairs, from a diagnosed study's model."""
+
+
+@command
+def evaluate(
+    out: o.OutFolder,
+    source: o.OptionalSource = None,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    aligned: o.Aligned = False,
+    matcher: o.Matcher = None,
+    embeddings: o.Embeddings = None,
+    metric: o.Metric = "cosine",
+    similarities: o.Similarities = None,
+    distances: o.Distances = None,
+    probes: o.ProbeSets = None,
+    gallery: o.Gallery = None,
+    train: o.Train = None,
+    shrink: o.Shrink = 5,
+    trials: Annotated[int, o.option("Permutation trials.", "N")] = 10_000,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Compare matchers: CMC curves, rank-one rates, the hybrid and permutation trials.
+
+    Unless you bring a matcher or name an engine, it compares the thesis's seven engines.
+
+    Without lists, each subject's first image is in the gallery and the others are probes.
+    """
+
+
+@command
+def sweep(
+    source: o.Source,
+    out: o.OutFolder,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    aligned: o.Aligned = False,
+    shrink: o.Shrink = 5,
+    size: o.Size = None,
+    cutoff: o.Cutoff = None,
+    classifier: o.Classifier = None,
+    hybrid: o.Hybrid = None,
+    trained_on: o.TrainedOn = None,
+    repeats: Annotated[int, o.option("Draws of the training and test subjects.", "N")] = 8,
+    galleries: Annotated[int, o.option("Galleries in each repeat.", "N")] = 30,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Measure how training and settings change the Bayesian classifier's rank-one rate."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 IMAGES, MATCHERS, SUCCESS, RUNNING = "Images", "Matchers", "What counts", "Running"
+FACTORS = "Factors: repeat an option for each level. The first is the reference"
 
 
 def option(text: str, metavar: str | None = None, panel: str | None = None, *flags: str) -> Any:
@@ -72,6 +73,10 @@ Distances = Annotated[
     list[str] | None, option("Your scores, if lower is more alike.", "NAME=FILE", MATCHERS)
 ]
 Probes = Annotated[Path | None, option("Only these images are probes.", "LIST", MATCHERS)]
+ProbeSets = Annotated[
+    list[Path] | None,
+    option("A probe set. Repeatable. Default: the images outside the gallery.", "LIST", MATCHERS),
+]
 Gallery = Annotated[Path | None, option("Only these images are the gallery.", "LIST", MATCHERS)]
 Train = Annotated[
     Path | None,
@@ -97,6 +102,22 @@ PairsPerSubject = Annotated[
 ]
 Cross = Annotated[
     str | None, option("Give rates for these two columns crossed.", "COL,COL", SUCCESS)
+]
+
+Size = Annotated[
+    list[int] | None,
+    option("Training subjects. Default: 64 and 16, or fewer in a small set.", "N", FACTORS),
+]
+Cutoff = Annotated[
+    list[str] | None,
+    option("The axes kept. Default: default, 0.6 and 0.9.", "default|SHARE|N", FACTORS),
+]
+Classifier = Annotated[list[str] | None, option("Default: both.", "ml|map", FACTORS)]
+Hybrid = Annotated[
+    list[str] | None, option("Re-rank only PCA's nearest N. Default: no and 5.", "no|N", FACTORS)
+]
+TrainedOn = Annotated[
+    list[str] | None, option("Train on the test subjects. Default: both.", "no|yes", FACTORS)
 ]
 
 Faces = Annotated[bool, switch("--faces", "Put thumbnails of the faces in the report.", RUNNING)]

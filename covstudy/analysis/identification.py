@@ -1,0 +1,74 @@
+"""The numbers of the thesis's chapter 4: CMC curves and the permutation analysis."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+import bic
+from covstudy.analysis.intervals import rate_interval
+from covstudy.analysis.questions import Flags, Floats, Indices
+
+
+def best_ranks(probe: Indices, rank: Floats) -> Floats:
+    """Reduce the ranks of mated pairs to each probe's best, in ascending order of probe."""
+    return pd.Series(rank).groupby(probe).min().to_numpy(float)
+
+
+def cmc_table(ranks: Mapping[str, Floats], max_rank: int) -> pd.DataFrame:
+    """Return how many probes each matcher recognises within each rank. NaN is never recognised."""
+    curves = []
+    for name, of_probes in ranks.items():
+        rate = bic.cmc(of_probes, max_rank)
+        recognised = np.rint(rate * len(of_probes)).astype(int)
+        curve = {"rank": np.arange(1, max_rank + 1), "recognised": recognised, "rate": rate}
+        curves.append(pd.DataFrame({"matcher": name, **curve}))
+    return pd.concat(curves, ignore_index=True)
+
+
+def rank_one(ranks: Floats, subject: Indices) -> dict[str, float]:
+    """Return the share of probes at rank one, with a 95% interval clustered by subject."""
+    rate, low, high = rate_interval(np.bincount(subject, ranks == 1), np.bincount(subject))
+    counts = {"recognised": (ranks == 1).sum(), "not_acquired": np.isnan(ranks).sum()}
+    return counts | {"rate": rate, "low": low, "high": high}
+
+
+def draw_replicates(
+    subject: Indices, allowed: Flags, n_replicates: int, most: int, rng: np.random.Generator
+) -> Indices:
+    """Draw up to `most` subjects with enough allowed images, and so many images of each.
+
+    Returns their positions, shape (n_subjects, n_replicates), in random order along both axes.
+    """
+    sizes = np.bincount(subject[allowed])
+    chosen = rng.permutation(np.flatnonzero(sizes >= n_replicates))[:most]
+    shuffled = rng.permutation(np.flatnonzero(allowed))
+    by_subject = shuffled[np.argsort(subject[shuffled], kind="stable")]
+    return by_subject[(sizes.cumsum() - sizes)[chosen, None] + np.arange(n_replicates)]
+
+
+def permutation_table(counts: Mapping[str, Indices], n_probes: int) -> pd.DataFrame:
+    """Summarise each matcher's counts of shape (n_trials, n_ranks), as shares of the probes."""
+    curves = [
+        {"matcher": name, "rank": np.arange(1, of_trials.shape[1] + 1)}
+        | as_shares(bic.summarize_counts(of_trials), n_probes)
+        for name, of_trials in counts.items()
+    ]
+    return pd.concat(map(pd.DataFrame, curves), ignore_index=True)
+
+
+def paired_table(counts: Mapping[str, Indices], n_probes: int) -> pd.DataFrame:
+    """Compare each two matchers at rank one, trial by trial. `first` has the higher mean."""
+    rows = []
+    best_first = sorted(counts, key=lambda name: -counts[name][:, 0].mean())
+    for first, second in combinations(best_first, 2):
+        paired = bic.compare_counts(counts[first][:, 0], counts[second][:, 0])
+        wins = {"first_better": paired.p_first_better, "second_better": paired.p_second_better}
+        lead = as_shares(paired.difference, n_probes)
+        rows.append({"first": first, "second": second} | lead | wins)
+    return pd.DataFrame(rows)
+
+
+def as_shares(summary: bic.CountSummary, n_probes: int) -> dict[str, Floats]:
+    return {name: count / n_probes for name, count in vars(summary).items()}
