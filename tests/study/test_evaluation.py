@@ -107,7 +107,9 @@ def test_matchers_share_the_trials_and_scores_equal_their_embeddings():
 def test_a_large_set_is_permuted_on_a_stated_sample(monkeypatch):
     monkeypatch.setattr(permuting, "MAX_SUBJECTS", 12)
     names, _, vectors = people([4] * 20)
-    assert "a random 12 of the 20 subjects" in evaluate(embeddings={"m": (names, vectors)}).html()
+    page = evaluate(embeddings={"m": (names, vectors)}).html()
+    assert "a random 12 of the 20 subjects" in page
+    assert "in galleries of 12," in page
 
 
 def test_a_zero_embedding_is_never_recognised():
