@@ -10,10 +10,11 @@ from covstudy.errors import InputError
 
 if TYPE_CHECKING:
     from covstudy.study.demonstration import demo
-    from covstudy.study.diagnosing import diagnose, predict
+    from covstudy.study.diagnosing import diagnose
     from covstudy.study.evaluation import evaluate
     from covstudy.study.main_job import measure, run
     from covstudy.study.outputs import export, figures
+    from covstudy.study.predicting import predict
     from covstudy.study.result import Study, load, report
     from covstudy.study.sweeping import sweep
     from covstudy.study.table import screen
@@ -39,10 +40,11 @@ __all__ = [
 # Imported on first use, so that `covstudy --help` and worker processes do not wait for pandas.
 _MODULES = {
     "demonstration": ["demo"],
-    "diagnosing": ["diagnose", "predict"],
+    "diagnosing": ["diagnose"],
     "evaluation": ["evaluate"],
     "main_job": ["measure", "run"],
     "outputs": ["export", "figures"],
+    "predicting": ["predict"],
     "result": ["Study", "load", "report"],
     "sweeping": ["sweep"],
     "table": ["screen"],

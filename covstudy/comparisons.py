@@ -70,6 +70,13 @@ class Comparisons:
         probe, target = self.listed_images
         return probe[self.listed_is_mated], target[self.listed_is_mated]
 
+    @property
+    def has_impostors(self) -> bool:
+        """Whether each probe meets some other subject or, in a list, whether any does."""
+        if self.listed is None:
+            return len(np.unique(self.subject[self.in_gallery])) > 1
+        return not self.listed_is_mated.all()
+
     @cached_property
     def whole_gallery(self) -> bool:
         """Whether each probe meets every gallery image of another subject, which gives ranks."""

@@ -39,11 +39,16 @@ def as_predictors(column: pd.Series) -> Iterator[tuple[str, Floats]]:
         yield f"{column.name}={levels[code]}", np.where(codes < 0, np.nan, codes == code)
 
 
+def column_of(predictor: str, columns: Collection[str]) -> str:
+    """Return the column that a predictor is, or is a level of."""
+    if predictor in columns:
+        return predictor
+    return max((column for column in columns if predictor.startswith(f"{column}=")), key=len)
+
+
 def predictor_named(name: str, table: pd.DataFrame, columns: Collection[str]) -> Floats:
     """Compute one predictor of a study that had these `columns` on the rows of a new table."""
-    column = name
-    if name not in columns:
-        column = max((column for column in columns if name.startswith(f"{column}=")), key=len)
+    column = column_of(name, columns)
     values = table[find_column(table, column, "The model needs the column")]
     is_numeric = pd.api.types.is_numeric_dtype(values)
     if name == column and not is_numeric:

@@ -8,7 +8,7 @@ from covstudy.inputs.comparisons import Scores
 from covstudy.inputs.embeddings import Embeddings, read_embeddings
 from covstudy.inputs.eyes import EYE_COLUMNS, read_eyes
 from covstudy.inputs.metadata import read_metadata
-from covstudy.inputs.names import Join, match_names
+from covstudy.inputs.names import Join, match_names, shareable
 from covstudy.inputs.outcomes import Outcomes, Pairs, read_covariates, read_outcomes, read_pairs
 from covstudy.inputs.scores import read_scores
 from covstudy.inputs.sources import Listing, listing_from_names, read_image_list, read_source
@@ -32,4 +32,5 @@ __all__ = [
     "read_pairs",
     "read_scores",
     "read_source",
+    "shareable",
 ]

@@ -1,7 +1,6 @@
 """The one form in which every score format ends: a list of comparisons."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from covstudy.errors import InputError, refuse_beyond
 from covstudy.inputs.folders import refuse_many
 from covstudy.inputs.names import one_spelling
 from covstudy.inputs.table import Labels
+from covstudy.inputs.text import file_name
 
 MAX_CELLS = 400_000_000
 
@@ -97,7 +97,7 @@ def comparisons(
         raise InputError(f"{where}: every score is empty. Check how it was written.")
     if not keep.all():
         probe, target, score = probe[keep], target[keep], score[keep]
-    name = Path(where).name or Path(where).resolve().name
+    name = file_name(where)
     return Scores(
         name, images, subjects, template[first], probe, target, score, is_distance, metadata
     )

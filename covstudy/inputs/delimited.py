@@ -1,6 +1,7 @@
 """Finding the header and the cells in rows of text: CSV, and the sheets of a workbook."""
 
 import csv
+import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
@@ -42,10 +43,10 @@ def read_csv(path: Path, names: Collection[str]) -> tuple[Cells, str]:
     header = (header + [""] * width)[:width]
     encoded = pa.dictionary(pa.int32(), pa.string())
     types = {str(i): encoded if plain(n) in names else pa.string() for i, n in enumerate(header)}
-    with reading(path):
+    with reading(path), pa.OSFile(os.fsencode(path)) as binary:
         try:
             table = pyarrow.csv.read_csv(
-                path,
+                binary,
                 pyarrow.csv.ReadOptions(
                     skip_rows=start, column_names=list(types), block_size=BLOCK_BYTES
                 ),

@@ -14,7 +14,7 @@ from covstudy.inputs.folders import refuse_many
 from covstudy.inputs.names import first_rows
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, some
 from covstudy.inputs.tables import TableSource, read_table
-from covstudy.inputs.text import parsing
+from covstudy.inputs.text import file_name, parsing
 
 _VECTOR_COLUMNS = ("embedding", "embeddings", "vector", "features", "feature", "descriptor")
 
@@ -160,4 +160,4 @@ def _embeddings(
     if len(names.names) < len(images):
         vectors = vectors[first_rows(names, vectors, where)]
         subjects = None if subjects is None else subjects[first_rows(names, subjects, where)]
-    return Embeddings(Path(where).name, names.names, subjects, vectors)
+    return Embeddings(file_name(where), names.names, subjects, vectors)

@@ -113,9 +113,9 @@ def match_names(names: Names, images: Names, what: str) -> tuple[NDArray[np.intp
 def audit(
     what: str, names: NDArray, found: NDArray, images_without: int, unit: str = "images"
 ) -> Join:
-    examples = tuple(_shareable(name) for name in sorted(names[found < 0])[:4])
+    examples = tuple(shareable(name) for name in sorted(names[found < 0])[:4])
     matched, ambiguous = int((found >= 0).sum()), int((found == AMBIGUOUS).sum())
-    return Join(_shareable(what), matched, len(names), images_without, examples, ambiguous, unit)
+    return Join(shareable(what), matched, len(names), images_without, examples, ambiguous, unit)
 
 
 def stem(name: str) -> str:
@@ -152,10 +152,13 @@ def _positions(keys: Iterable[tuple[str, int]]) -> dict[str, int]:
     return table
 
 
-def _shareable(name: str) -> str:
-    """Cut an absolute path down to its file name."""
-    is_absolute = re.match(r"[/\\~]|\w+:[/\\]", name)
-    return _normal(name).rpartition("/")[2] if is_absolute else name
+def is_absolute(name: str) -> bool:
+    return bool(re.match(r"[/\\~]|\w+:[/\\]", name))
+
+
+def shareable(name: str, parts: int = 1) -> str:
+    """Cut an absolute path down to its last parts, since reports get passed around."""
+    return "/".join(_normal(name).split("/")[-parts:]) if is_absolute(name) else name
 
 
 def first_rows(keys: Labels, values: pd.DataFrame | NDArray, where: str) -> NDArray[np.intp]:

@@ -1,5 +1,6 @@
 """Tables of cases: outcomes to screen, pairs to predict, and bare covariates."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,28 +30,43 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Pairs:
-    """`table` has probe, target and any covariates; relative names start from `folder`."""
+    """`table` has probe, target and perhaps subject; relative names start from `folder`."""
 
     name: str
     table: pd.DataFrame
     folder: Path
 
 
-def read_covariates(source: TableSource) -> pd.DataFrame:
-    """Return every column of a table as numbers or as categories."""
-    return read_table(source).covariates()
+def read_covariates(source: TableSource, numeric: Collection[str] | None = None) -> pd.DataFrame:
+    """Return a table's columns as numbers or as categories.
+
+    With `numeric`, only the columns of these names are, and the others stay text as written.
+    """
+    table = read_table(source)
+    if numeric is None:
+        return table.covariates()
+    folded = {name.casefold() for name in numeric}
+    columns = {
+        name: table.covariate(name) if name.casefold() in folded else _text(table, name)
+        for name in table.columns
+        if name
+    }
+    return pd.DataFrame(columns)
+
+
+def _text(table: Table, column: str) -> pd.Series:
+    text = pd.Series(table.text(column, required=False))
+    return text.mask(text == "")
 
 
 def read_pairs(source: TableSource) -> Pairs:
     table = read_table(source)
     probe, target = table.require(*PROBE_COLUMNS), table.require(*TARGET_COLUMNS)
     names = pd.DataFrame({"probe": table.text(probe), "target": table.text(target)})
-    subject = table.find("subject")
-    if subject:
-        names[subject] = pd.Categorical(table.text(subject, required=False))
+    if subject := table.find("subject"):
+        names["subject"] = _text(table, subject)
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
-    covariates = table.covariates(without=[probe, target, subject])
-    return Pairs(table.name, names.join(covariates), folder.absolute())
+    return Pairs(table.name, names, folder.absolute())
 
 
 def read_outcomes(

@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 from covstudy.errors import InputError
 from covstudy.inputs.eyes import EYE_COLUMNS, eye_columns, eye_positions
 from covstudy.inputs.folders import find_files, list_files, refuse_many, refuse_undecodable
-from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
+from covstudy.inputs.names import Join, Names, first_rows, is_absolute, is_image, match_names, stem
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
 from covstudy.inputs.tables import TableSource, is_text, read_table
-from covstudy.inputs.text import content_lines, head
+from covstudy.inputs.text import content_lines, file_name, head
 
 CSU_LISTS = (".srt", ".list")
 
@@ -68,8 +69,7 @@ def read_source(
         found = _from_csu_list(path, folder)
     else:
         found = _from_table(_table_or_sigset(path), folder, images is not None)
-    listing = _listing(found, str(path), pattern, exclude)
-    return replace(listing, name=path.resolve().name if path.name in ("", "..") else path.name)
+    return _listing(found, str(path), pattern, exclude)
 
 
 def listing_from_names(
@@ -87,7 +87,7 @@ def listing_from_names(
 
 def read_image_list(source: TableSource | Names, images: Names) -> tuple[NDArray[np.intp], Join]:
     """Return the positions in `images` of those listed, once each and in the order listed."""
-    what = Path(source).name if isinstance(source, str | Path) else "the list"
+    what = file_name(source) if isinstance(source, str | Path) else "the list"
     names = _listed(source) if isinstance(source, str | Path | pd.DataFrame) else list(source)
     positions, join = match_names(names, images, what)
     return pd.unique(positions[positions >= 0]), join
@@ -138,7 +138,11 @@ def _from_csu_list(path: Path, folder: Path) -> _Found:
     lines = [line.replace("\\", "/").split() for _, line in content_lines(path)]
     names = [name for line in lines for name in line]
     refuse_many(len(names), str(path))
-    subjects = [stem(line[0]) for line in lines for _ in line]
+    # Subjects appear in the report, so they leave out the folder that absolute paths share.
+    folders = [line[0].split("/")[:-1] for line in lines if is_absolute(line[0])]
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+    root = "".join(f"{parts[0]}/" for parts in shared)
+    subjects = [stem(line[0].removeprefix(root)) for line in lines for _ in line]
     is_grouped = path.suffix.lower() == ".srt"
     return _Found(names, subjects if is_grouped else None, find_files(names, folder, search=True))
 
@@ -187,7 +191,8 @@ def _listing(
     files = np.full(len(kept), None)
     if found.files is not None:
         files = np.fromiter(found.files, object, len(found.files))[kept]
-    images = pd.DataFrame({"image": names, "subject": subjects, "file": files})
+    images = pd.DataFrame({"image": names, "subject": subjects})
+    images["file"] = pd.Series(files, dtype=object)  # A folder's name need not be valid text.
     images[EYE_COLUMNS] = np.nan if found.eyes is None else found.eyes[kept]
     metadata = images[[]] if found.metadata is None else found.metadata.iloc[kept]
     metadata = metadata.reset_index(drop=True)
@@ -195,7 +200,7 @@ def _listing(
     first = first_rows(Labels.of(names), stated, where)
     order = sorted(first.tolist(), key=names.__getitem__)
     images, metadata = (part.iloc[order].reset_index(drop=True) for part in (images, metadata))
-    return Listing(Path(where).name, images, metadata)
+    return Listing(file_name(where), images, metadata)
 
 
 def _subjects_by_pattern(names: NDArray, pattern: re.Pattern | None, where: str) -> list[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from covstudy.inputs.cells import (
     proves_decimal,
     tidy,
 )
+from covstudy.inputs.text import file_name
 
 # Spellings of common columns as `plain` gives them, best first.
 IMAGE_COLUMNS = (
@@ -79,7 +79,7 @@ class Table:
 
     @property
     def name(self) -> str:
-        return Path(self.where).name
+        return file_name(self.where)
 
     def place(self, row: int) -> str:
         return f"{self.where}, row {self.rows[row]}"
@@ -153,14 +153,20 @@ class Table:
         return 2 * (pc.sum(numeric).as_py() or 0) >= len(filled)
 
     def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
-        """Return a column as numbers (yes and no as 1 and 0), or else as categories."""
+        """Return a column as numbers, or else as categories."""
+        if self.columns[column].type == pa.bool_():  # As pandas writes them to a text file.
+            return pd.Categorical(self.columns[column].to_pandas().map(str, na_action="ignore"))
         if column not in self.categorical and self.holds_numbers(column):
             return self.numbers(column)
         labels = self.labels(column, required=False)
         lower = [name.lower() for name in labels.names]
-        if set(lower) <= {*TRUTH, *NO_LABEL, "na", ""}:
-            return np.array([TRUTH.get(name, np.nan) for name in lower])[labels.codes]
-        levels = np.where(np.isin(lower, [*NO_LABEL, ""]), np.array(None), labels.names)
+        names, missing = labels.names, [*NO_LABEL, ""]
+        if set(lower) <= {*TRUTH, *missing, "na"}:
+            missing.append("na")
+            # Yes, yes and TRUE are one answer, under the spelling that sorts last.
+            spelling = {TRUTH.get(name.lower()): name for name in sorted(names)}
+            names = np.array([spelling[TRUTH.get(name)] for name in lower], dtype=object)
+        levels = np.where(np.isin(lower, missing), np.array(None), names)
         return pd.Categorical(levels)[labels.codes]
 
     def covariates(self, without: Iterable[str | None] = ()) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The one reader of tables, whatever they were saved as."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -105,11 +106,11 @@ def _to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
 def _from_parquet(path: Path) -> Cells:
     import pyarrow.parquet
 
-    with parsing(path, "Parquet"):
-        schema = pyarrow.parquet.read_schema(path)
+    with parsing(path, "Parquet"), pa.OSFile(os.fsencode(path)) as binary:
+        schema = pyarrow.parquet.read_schema(binary)
         refuse_wide(len(schema), str(path))
         text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-        with pyarrow.parquet.ParquetFile(path, read_dictionary=text) as file:
+        with pyarrow.parquet.ParquetFile(binary, read_dictionary=text) as file:
             table = file.read()
         table.validate(full=True)
         return table.column_names, table.columns, range(1, len(table) + 1)

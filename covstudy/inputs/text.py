@@ -72,6 +72,13 @@ def head_words(path: Path) -> list[list[str]]:
     return [words for line in head(path) if (words := line.split()) and words[0][0] != "#"]
 
 
+def file_name(where: str | Path) -> str:
+    """Return a path's last part, as text that can be written to a report."""
+    path = Path(where)
+    name = path.resolve().name if path.name in ("", "..") else path.name
+    return name.encode(errors="replace").decode()
+
+
 def is_number(word: str) -> bool:
     try:
         float(word.replace(",", "."))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from covstudy.cache import Cache
 from covstudy.errors import InputError
 from covstudy.imagestats import PREDICTORS, Job, Measurement, Recipe, measure_batch
+from covstudy.inputs import shareable
 from covstudy.workers import Workers
 
 EYES = ["left_x", "left_y", "right_x", "right_y"]
@@ -87,7 +88,7 @@ def measure_faces(
         if face.problem:
             continue
         if (first := first_with.setdefault(face.digest, job.name)) != job.name and not keep_copies:
-            problem[row] = f"the same bytes as {first}"
+            problem[row] = f"the same bytes as {shareable(first, 2)}"
             continue
         eyes[row], values[row, : len(PREDICTORS)] = face.eyes, face.values
         if recipe.extra:
@@ -120,11 +121,13 @@ def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iter
         yield from measured
 
 
-def skipped_images(images: pd.DataFrame, faces: Faces, where: str) -> pd.DataFrame:
+def skipped_images(
+    images: pd.DataFrame, faces: Faces, where: str, *, any_share: bool = False
+) -> pd.DataFrame:
     """Return the table of unusable images, or stop if they are too many to go on without."""
     skipped = pd.DataFrame({"image": images["image"], "reason": faces.problem})[~faces.usable]
     n_files = images["file"].notna().sum()
-    if len(skipped) > MAX_UNUSABLE_SHARE * n_files:
+    if len(skipped) > MAX_UNUSABLE_SHARE * n_files and (not any_share or not faces.usable.any()):
         kind = Counter(map(_kind_of, skipped["reason"])).most_common(1)[0][0]
         image, reason = next(row for row in skipped.to_numpy() if _kind_of(row[1]) == kind)
         raise InputError(
@@ -135,7 +138,8 @@ def skipped_images(images: pd.DataFrame, faces: Faces, where: str) -> pd.DataFra
 
 
 def describe_skipped(skipped: pd.DataFrame, most: int = 3) -> str:
-    examples = "; ".join(f"{image} ({reason})" for image, reason in skipped.head(most).to_numpy())
+    shown = skipped.head(most).to_numpy()
+    examples = "; ".join(f"{shareable(image, 2)} ({reason})" for image, reason in shown)
     more = f"; and {len(skipped) - most:,} more" if len(skipped) > most else ""
     count = "1 image is" if len(skipped) == 1 else f"{len(skipped):,} images are"
     return f"{count} unusable: {examples}{more}."

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ import pandas as pd
 
 import bic
 from covstudy import inputs
+from covstudy.analysis.covariates import belongs_to_subjects
 from covstudy.analysis.questions import Flags, Indices
 from covstudy.errors import MAX_COLUMNS, InputError, refuse_beyond
+from covstudy.imagestats import PREDICTORS
 from covstudy.matchers import ScoreList, Vectors
+from covstudy.study.columns import with_distinct_names, without_unused_levels
 from covstudy.study.faces import EYES
 from covstudy.study.settings import Location, Named, Names, Source, as_list, named_sources
 
@@ -74,7 +78,7 @@ class ImageSet:
         new_row = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
         self.positions = {name: new_row[rows] for name, rows in self.positions.items()}
         self.images = self.images[kept].reset_index(drop=True)
-        self.metadata = self.metadata[kept].reset_index(drop=True)
+        self.metadata = without_unused_levels(self.metadata[kept].reset_index(drop=True))
 
     def choose(self, source: Source) -> Flags:
         """Flag the images that a list names."""
@@ -91,17 +95,33 @@ class ImageSet:
         if join:
             self.notes.append(str(join))
 
-    def add_metadata(self, sources: Source, reserved: Collection[str]) -> None:
-        """Join each source. A column whose name is taken gets a number, as in "age (2)"."""
+    def add_metadata(self, sources: Source, measured: Collection[str] = ()) -> None:
+        """Join each source. `measured` names the columns that measuring the images will add."""
         tables = [self.metadata]
         for source in as_list(sources):
             table, join = inputs.read_metadata(source, self.images)
             tables.append(table.reset_index(drop=True))
             self.notes.append(str(join))
-        self.metadata = pd.concat(tables, axis=1)
+        has_file = self.images["file"].notna()
+        measured = measured if has_file.any() else ()
+        self.metadata = pd.concat([self._without_stale(t, measured) for t in tables], axis=1)
         remedy = "Leave out the columns that you do not want tested."
         refuse_beyond(MAX_COLUMNS, self.metadata.shape[1], "columns", "The metadata", remedy)
-        self.metadata.columns = distinct_names(self.metadata.columns, reserved)
+        metadata, notes = with_distinct_names(self.metadata, ["image", "subject", *EYES, *measured])
+        self.metadata = without_unused_levels(metadata)
+        self.notes += notes
+        if has_file.any() and not has_file.all():  # Templates take after their subjects.
+            fixed = self.metadata.loc[:, belongs_to_subjects(self.metadata, self.subject)]
+            for name, column in fixed.groupby(self.subject).transform("first").items():
+                self.metadata[name] = self.metadata[name].where(has_file, column)
+
+    def _without_stale(self, table: pd.DataFrame, measured: Collection[str]) -> pd.DataFrame:
+        """Drop what an earlier study measured, so that nothing is tested twice."""
+        if not all(predictor.name in table for predictor in PREDICTORS):
+            return table
+        if measured:
+            self.notes.append("The predictors of an earlier study were measured again.")
+        return table.drop(columns=[*EYES, *measured], errors="ignore")
 
     def add_matcher(self, own: OwnMatcher) -> None:
         """Find the matcher's images among ours. Its templates, which have no image, become rows."""
@@ -115,7 +135,19 @@ class ImageSet:
             )
             self.notes.append(str(join))
             self._add_templates(own, rows)
+        self._check_templates(own, rows)
         self.positions[own.name] = rows
+
+    def _check_templates(self, own: OwnMatcher, rows: Indices) -> None:
+        """Made-up names only count a file's rows, so two files must agree on whose they are."""
+        found = own.is_template & (rows >= 0)
+        if own.file.subjects is None or not own.is_template.all() or not self.positions:
+            return
+        if (self.images["subject"].to_numpy()[rows[found]] != own.file.subjects[found]).any():
+            raise InputError(
+                f"{own.file.name} names no images, and its rows are not in the order of "
+                f"{self.name}. Label the probes in both files, or study each on its own."
+            )
 
     def _add_templates(self, own: OwnMatcher, rows: Indices) -> None:
         if own.file.subjects is None:
@@ -198,23 +230,19 @@ def gather(
 
 def share_eyes(source: Source, training: ImageSet, tested: ImageSet) -> None:
     """Let --eyes serve the training set too, except where a name means another file there."""
-    files = tested.images.set_index("image")["file"].map(str)
-    namesake = training.images["image"].map(files)
-    other_file = namesake.notna() & (namesake != training.images["file"].map(str))
+
+    def identity(file: object) -> object:
+        return realpath(file) if isinstance(file, str) else id(file)
+
+    if source is None:
+        return
+    files = dict(zip(tested.images["image"], tested.images["file"], strict=True))
+    other_file = [
+        name in files and identity(files[name]) != identity(file)
+        for name, file in zip(training.images["image"], training.images["file"], strict=True)
+    ]
     before = training.images.copy()
     with suppress(InputError):  # It was read for SOURCE, so it merely names no training image.
         training.add_eyes(source)
     if training.notes:
         training.images.loc[other_file, EYES] = before.loc[other_file, EYES]
-
-
-def distinct_names(names: Sequence[str], reserved: Collection[str]) -> list[str]:
-    taken, distinct = set(reserved), []
-    for name in names:
-        candidate, number = name, 1
-        while candidate in taken:
-            number += 1
-            candidate = f"{name} ({number})"
-        taken.add(candidate)
-        distinct.append(candidate)
-    return distinct

@@ -16,6 +16,7 @@ from covstudy.study.settings import Criterion
 from covstudy.workers import Workers
 
 OTHER_OPTION = {"--similarities": "--distances", "--distances": "--similarities"}
+FEW_FALSE_MATCHES = 10
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Judgement:
     thresholds: list[dict] = field(default_factory=list)
     det: list[pd.DataFrame] = field(default_factory=list)
     false_matches: dict[str, pd.DataFrame] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def judge(
@@ -77,7 +79,24 @@ def judge(
             result.columns[f"{name}.{column}"] = values[order]
         if verifying and not levels.empty:
             result.false_matches[name] = tally.rates()
+        if n_empty := np.isnan(result.columns[f"{name}.rank"]).sum() * (not verifying):
+            result.notes.append(
+                f"{name} has no score for {n_empty:,} of the {len(probe):,} pairs. These failures "
+                "to acquire count as failures."
+            )
+    if fmr is not None:
+        result.notes += _too_few_impostors(min(row["impostors"] for row in result.thresholds), fmr)
     return result
+
+
+def _too_few_impostors(n_impostors: int, fmr: float) -> list[str]:
+    if n_impostors * fmr >= FEW_FALSE_MATCHES:
+        return []
+    return [
+        f"{n_impostors:,} impostor comparisons are too few for a false match rate of "
+        f"{100 * fmr:g}%: it allows fewer than {FEW_FALSE_MATCHES} false matches, so the threshold "
+        "hangs on the few closest impostors. Add subjects, or give a larger --fmr."
+    ]
 
 
 def _decide(
@@ -122,7 +141,7 @@ def _record_verification(
             "mated": len(matches.distance),
             "impostors": matches.n_impostors,
             # A symmetric matcher lists each two impostors once, but counts both directions.
-            "sampled": int(2 * len(impostors) < matches.n_impostors),
+            "sampled": int(matches.n_impostors not in (len(impostors), 2 * len(impostors))),
         }
     )
     if len(impostors):

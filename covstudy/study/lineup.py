@@ -106,6 +106,12 @@ def line_up(
         raise InputError(f"--metric is {metric}. Give {' or '.join(METRICS)}.")
     if engines and tested.images["file"].isna().all():
         raise InputError(f"--matcher {engines[0]} needs the images. Give them as SOURCE.")
+    for item in own:
+        if engines and item.is_template.any():
+            raise InputError(
+                f"{item.file.name} compares with enrolled models, for which --matcher {engines[0]} "
+                "has no images. Study the two apart."
+            )
     _assign_roles(tested, probes, gallery)
     brought = {item.name: tested.matcher(item, metric) for item in own}
     comparisons = _comparisons(tested, brought)
@@ -131,7 +137,7 @@ def line_up(
         ]
         sets = [(faces.vectors[rows], comparisons.subject[rows]) for rows in samples]
         about = {"source": None, "images": [len(rows) for rows in samples]}
-        _check_halves(halves, tested.name)
+        _check_halves(comparisons, halves, tested.name)
 
     tasks = [(name, number) for name in engines for number in range(len(halves))]
     trained = iter(workers.map("Training")(lambda task: train(task[0], *sets[task[1]]), tasks))
@@ -148,6 +154,11 @@ def line_up(
     for item in own:
         rows = tested.positions[item.name][item.is_template]
         is_template[rows[rows >= 0]] = True
+    if is_template.any():
+        tested.notes.append(
+            f"Of the {len(is_template):,} entries counted as images, {is_template.sum():,} are "
+            "enrolled models or unlabelled probes, under made-up names."
+        )
     return Lineup(tested, faces, skipped, is_template, halves, matchers, fitted, about)
 
 
@@ -162,6 +173,11 @@ def _assign_roles(tested: ImageSet, probes: Source, gallery: Source) -> None:
         in_gallery = ~is_probe
     tested.images = tested.images.assign(is_probe=is_probe, in_gallery=in_gallery)
     tested.keep(tested.known_to_all() & (is_probe | in_gallery))
+    if tested.images.empty:
+        raise InputError(
+            f"No image of {tested.name} is known to every matcher and list. Check that they "
+            "describe the same images."
+        )
 
 
 def _comparisons(tested: ImageSet, brought: dict[str, ScoreList | Vectors]) -> Comparisons:
@@ -177,7 +193,7 @@ def _comparisons(tested: ImageSet, brought: dict[str, ScoreList | Vectors]) -> C
                 f"Of the {len(item.keys):,} comparisons of {name}, the "
                 f"{len(comparisons.listed):,} that every matcher scored are used."
             )
-    if not len(tested.images) or not comparisons.count_pairs(tested.name):
+    if not comparisons.count_pairs(tested.name):
         raise InputError(
             f"{tested.name} gives no pair of images of one subject"
             f"{' that every matcher scored' if tested.positions else ''}. A study needs subjects "
@@ -188,15 +204,19 @@ def _comparisons(tested: ImageSet, brought: dict[str, ScoreList | Vectors]) -> C
             f"{tested.name} has only one subject, {tested.images['subject'][0]}. A study needs "
             "several: give a folder with one folder per subject, or use --subject-pattern."
         )
+    if not lists and not comparisons.has_impostors:
+        raise InputError("The gallery holds only one subject. List several in --gallery.")
     return comparisons
 
 
-def _check_halves(halves: Sequence[Comparisons], where: str) -> None:
+def _check_halves(whole: Comparisons, halves: Sequence[Comparisons], where: str) -> None:
     for half in halves:
-        if not len(half.pairs[0]) or len(np.unique(half.subject[half.in_gallery])) < 2:
+        lost_impostors = whole.has_impostors and not half.has_impostors
+        if lost_impostors or not len(half.pairs[0]):
             raise InputError(
-                f"{where} has too few subjects with both a probe and a gallery image to be split "
-                "in halves for training. Add subjects, or train on another set with --train."
+                f"{where} has too few subjects that are compared with each other to be split in "
+                f"halves for training: one half has no {'impostors' if lost_impostors else 'pairs'}"
+                ". Add subjects, or train on another set with --train."
             )
 
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covstudy import folders, store
+from covstudy import folders, inputs, store
 from covstudy.analysis.covariates import belongs_to_subjects, choose_crossed, with_crossed
 from covstudy.analysis.pairs import Cap, mirrors, sample_per_subject
 from covstudy.analysis.questions import ORDERED_VIEWS, UNORDERED_VIEWS
 from covstudy.imagestats import PREDICTORS, Recipe, thumbnail
 from covstudy.study import settings
 from covstudy.study.examining import examine, per_matcher, stack
-from covstudy.study.faces import EYES, describe_skipped, jobs_for, measure_faces, skipped_images
+from covstudy.study.faces import describe_skipped, jobs_for, measure_faces, skipped_images
 from covstudy.study.gathering import gather, read_own_matchers
 from covstudy.study.judging import Judgement, judge
 from covstudy.study.lineup import Lineup, line_up, training_set
@@ -90,7 +90,7 @@ def run(
     with start(jobs, scheduler, quiet) as workers:
         tested = gather(source, own, **listing)
         tested.add_eyes(eyes)
-        tested.add_metadata(metadata, _reserved_names(recipe))
+        tested.add_metadata(metadata, _measured_names(recipe))
         crossed = choose_crossed(tested.metadata, settings.parse_cross(cross))
         training = training_set(train, tested, engines, eyes, **listing)
         lineup = line_up(
@@ -108,7 +108,7 @@ def run(
             "pixels": pixels,
             "shrink": recipe.shrink,
             "metric": metric,
-            "exclude": settings.as_list(exclude),
+            "exclude": [inputs.shareable(glob, 2) for glob in settings.as_list(exclude)],
             "cross": crossed,
         }
         examine(study, workers)
@@ -142,7 +142,7 @@ def measure(
     with start(jobs, scheduler, quiet) as workers:
         tested = gather(source, images=images, subject_pattern=subject_pattern, exclude=exclude)
         tested.add_eyes(eyes)
-        tested.add_metadata(metadata, _reserved_names(recipe))
+        tested.add_metadata(metadata, _measured_names(recipe))
         faces = measure_faces(tested.images, recipe, workers)
     if len(skipped := skipped_images(tested.images, faces, tested.name)):
         tested.notes.append(describe_skipped(skipped, most=20))
@@ -155,9 +155,8 @@ def measure(
     return table
 
 
-def _reserved_names(recipe: Recipe) -> list[str]:
-    measured = [*(predictor.name for predictor in PREDICTORS), *recipe.extra, UNMEASURED]
-    return ["image", "subject", *EYES, *measured]
+def _measured_names(recipe: Recipe) -> list[str]:
+    return [*(predictor.name for predictor in PREDICTORS), *recipe.extra, UNMEASURED]
 
 
 def _assemble(
@@ -184,7 +183,7 @@ def _assemble(
         "settings": {criterion.kind: criterion.value, "pairs_per_subject": cap, "seed": seed},
         "counts": lineup.counts() | {"pairs": len(pairs), "screened": pairs["screened"].sum()},
         "training": lineup.training,
-        "notes": tested.notes,
+        "notes": tested.notes + judgement.notes,
         "measured": list(measured),
         "metadata": list(tested.metadata),
         "pair_views": views,

@@ -53,6 +53,8 @@ def choose_engines(matcher: Names, own_names: Sequence[str]) -> list[str]:
     for name in own_names:
         if names.count(name) > 1:
             raise InputError(f"Two matchers are named {name}. Give each a name of its own.")
+        if not name.isprintable():
+            raise InputError(f"{name!a} cannot name a matcher. Choose a name in plain letters.")
         if not name.strip() or " vs " in f" {name} " or "|" in name:
             raise InputError(f'"{name}" cannot name a matcher. Choose a name without "vs" or "|".')
     return engines if names else list(DEFAULT_ENGINES)
@@ -84,7 +86,7 @@ def check_output_file(out: Location | None, inputs: Sequence[Source] = ()) -> No
 
 def parse_cross(cross: Names) -> list[str]:
     names = [name.strip() for name in (cross.split(",") if isinstance(cross, str) else cross or ())]
-    if names and len(set(names)) != 2:
+    if names and not len(names) == len({name.casefold() for name in names}) == 2:
         raise InputError(f"--cross is {','.join(names)}. Name two metadata columns, as in sex,age.")
     return names
 
@@ -118,7 +120,7 @@ def parse_cap(pairs_per_subject: int | str | None) -> int | Literal["all"] | Non
 
 def named_sources(option: str, named: Named) -> list[tuple[str, Source]]:
     if isinstance(named, Mapping):
-        return list(named.items())
+        return [(str(name), source) for name, source in named.items()]
     texts = as_list(named)
     for text in texts:
         if not isinstance(text, str) or "=" not in text:

@@ -8,8 +8,8 @@ from covstudy.analysis.covariates import choose_crossed
 from covstudy.analysis.pairs import sample_per_subject
 from covstudy.errors import InputError
 from covstudy.study import settings
+from covstudy.study.columns import with_distinct_names
 from covstudy.study.examining import examine
-from covstudy.study.gathering import distinct_names
 from covstudy.study.result import Study, check_destination, new_study, saved
 from covstudy.study.settings import Location, Names, Source
 from covstudy.workers import start
@@ -56,13 +56,12 @@ def screen(
             f"{rows.outcome}.success": rows.success.astype(np.int64),
         }
     )
-    covariates.columns = distinct_names(covariates.columns, pairs.columns)
-    pairs = pd.concat([pairs, covariates], axis=1)
-
-    # The sample is drawn in an order that the rows' content gives, so their order does not matter.
-    order = np.argsort(pd.util.hash_pandas_object(pairs.iloc[:, 2:], index=False).to_numpy())
-    chosen, cap = sample_per_subject(pd.factorize(pairs["subject"])[0][order], cap, seed)
-    pairs.loc[order[chosen], "screened"] = 1
+    covariates, notes = with_distinct_names(covariates, pairs.columns)
+    if rows.dropped:
+        notes.append(f"Rows left out for want of an outcome: {rows.dropped:,}.")
+    pairs = _in_order_of_content(pd.concat([pairs, covariates], axis=1))
+    chosen, cap = sample_per_subject(pd.factorize(pairs["subject"])[0], cap, seed)
+    pairs["screened"] = chosen.astype(np.int64)
 
     about = {
         "source": rows.name,
@@ -78,7 +77,7 @@ def screen(
             "pairs": len(pairs),
             "screened": chosen.sum(),
         },
-        "notes": [f"Rows left out for want of an outcome: {rows.dropped:,}."] * bool(rows.dropped),
+        "notes": notes,
         "matchers": {rows.outcome: "--outcome"},
         "metadata": list(covariates),
         "pair_views": ["value"],
@@ -88,3 +87,18 @@ def screen(
     with start(jobs, quiet=quiet) as workers:
         examine(study, workers)
     return saved(study, out)
+
+
+def _in_order_of_content(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Sort the subjects, and the rows of each, by a hash of their values' ranks.
+
+    Samples and folds then depend neither on the order of the rows nor on the subjects' names.
+    """
+    of_row = np.zeros(len(pairs), np.uint64)
+    for _, column in pairs.drop(columns="subject").items():
+        ranks = (pd.factorize(column, sort=True)[0] + 2).astype(np.uint64)  # 0 would hash to 0.
+        of_row = pd.util.hash_array(of_row + ranks)
+    subject = pd.factorize(pairs["subject"], sort=True)[0]
+    of_subject = np.zeros(subject.max() + 1, np.uint64)
+    np.add.at(of_subject, subject, of_row)
+    return pairs.iloc[np.lexsort((of_row, subject, of_subject[subject]))].reset_index(drop=True)

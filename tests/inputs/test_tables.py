@@ -87,10 +87,13 @@ def test_other_cells_settle_what_a_mark_means(write, content):
     assert read_covariates(write(content))["b"][0] == 1.234
 
 
-def test_yes_and_no_are_numbers_but_none_is_a_level(write):
-    frame = read_covariates(write("a,b\nYes,yes\nno,none\n,yes\n"))
-    assert_array_equal(frame["a"], [1, 0, np.nan])
-    assert list(frame["b"]) == ["yes", "none", "yes"]
+def test_yes_and_no_keep_their_words_in_one_spelling(write):
+    frame = read_covariates(write("a,b\nYes,yes\nNo,none\nNA,yes\nYES,yes\n"))
+    assert list(frame["a"].cat.categories) == ["No", "Yes"]
+    assert list(frame["a"].cat.codes) == [1, 0, -1, 1]
+    assert list(frame["b"]) == ["yes", "none", "yes", "yes"]
+    flags = pd.DataFrame({"a": [True, False, None], "b": 1.0})
+    assert_frame_equal(read_covariates(flags), read_covariates(write(flags.to_csv(index=False))))
 
 
 def test_too_many_columns_are_refused(write):
@@ -155,7 +158,7 @@ def test_success_names_group_a_and_all_other_values_are_group_b():
 
 def test_pairs_keep_their_names_as_text_and_their_folder(write, tmp_path):
     pairs = read_pairs(write("file_x,file_y,gap\n007,7,3\n"))
-    assert pairs.table.to_dict("records") == [{"probe": "007", "target": "7", "gap": 3.0}]
+    assert pairs.table.to_dict("records") == [{"probe": "007", "target": "7"}]
     assert pairs.folder == tmp_path
 
 

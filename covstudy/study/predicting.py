@@ -1,0 +1,153 @@
+"""`predict`: apply a diagnosed study's models to new pairs, or to new rows of a table."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from covstudy import folders, inputs, store
+from covstudy.analysis import logistic
+from covstudy.analysis.covariates import column_of, find_column, predictor_named
+from covstudy.analysis.questions import Flags
+from covstudy.errors import InputError
+from covstudy.study import settings
+from covstudy.study.columns import in_levels_of, with_distinct_names
+from covstudy.study.diagnosing import MODEL_FORMAT
+from covstudy.study.faces import EYES, describe_skipped, measure_faces, skipped_images
+from covstudy.study.gathering import ImageSet
+from covstudy.study.result import WITH_PREDICTORS, Study, as_study
+from covstudy.study.settings import Location, Source
+from covstudy.workers import Workers, start
+
+log = logging.getLogger("covstudy")
+
+
+def predict(
+    study: Study | Location,
+    pairs: Source,
+    out: Location | None = None,
+    *,
+    images: Location | None = None,
+    eyes: Source = None,
+    metadata: Source = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Return each new pair's probability of failure, by the models of a diagnosed study.
+
+    `pairs` has the columns `probe` and `target`: image paths, relative to it or to `images`. They
+    are measured as the study's were. A name that is no file but is in the study takes the study's
+    values. For a study of a plain table, `pairs` has that table's columns instead.
+
+    The result has a column `QUESTION.probability` per model: of failure or, for two matchers, of
+    the second being right when they disagree. It is missing where an image is unusable.
+    """
+    study = as_study(study, *WITH_PREDICTORS)
+    settings.check_output_file(out, inputs=[pairs, eyes, *settings.as_list(metadata)])
+    models, views = _models_of(study), study.about["views"]
+    needed = {name for model in models.values() for name in logistic.needed_predictors(model)}
+    studied = study.covariates[sorted({column_of(name, views) for name in needed})]
+    if study.is_table:
+        table = inputs.read_covariates(pairs, numeric=studied.select_dtypes("number").columns)
+        covariates = _like(studied, with_distinct_names(table, ["subject", "screened"])[0])
+        probe = target = np.arange(len(table))
+        usable = np.ones(len(table), bool)
+    else:
+        listed = inputs.read_pairs(pairs)
+        table = listed.table[["probe", "target"]]
+        rows, names = pd.factorize(pd.concat([table["probe"], table["target"]]))
+        probe, target = np.split(rows, 2)
+        if study.about["pair_views"] == ["probe"]:  # The targets are enrolled models.
+            target, names = probe, names[: probe.max() + 1]
+        new = _find_images(listed, names, Path(images or listed.folder), study)
+        new.add_eyes(eyes)
+        new.add_metadata(metadata)
+        with start(jobs, scheduler, quiet) as workers:
+            covariates, usable = _describe_images(new, study, studied, eyes, workers)
+
+    columns = {name: predictor_named(name, covariates, views) for name in needed}
+    for question, model in models.items():
+        probability = logistic.predict(model, columns, probe, target)
+        probability[~(usable[probe] & usable[target])] = np.nan
+        table = table.assign(**{f"{question}.probability": probability})
+    if out is not None:
+        folders.replace_file(Path(out), partial(store.write_table, [table]))
+    return table
+
+
+def _models_of(study: Study) -> Mapping[str, logistic.Model]:
+    where = study.folder or "This study"
+    if "model" not in study.documents:
+        raise InputError(f"{where} has no model yet. Fit one with `covstudy diagnose` first.")
+    stored = study.documents["model"]
+    if stored["format"] != MODEL_FORMAT:
+        raise InputError(f"{where} has a model of format {stored['format']}. Upgrade covstudy.")
+    if not stored["models"]:
+        reason = study.tables["model"]["note"].iloc[0]
+        raise InputError(f"{where} has no model: {reason}. Study more subjects, or use --weakest.")
+    return stored["models"]
+
+
+def _like(studied: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Return the new table's values under the study's names for its columns and levels."""
+    columns = {}
+    for name, column in studied.items():
+        values = new[find_column(new, str(name), "The model needs the column")]
+        columns[name] = in_levels_of(column, values) if column.dtype == "category" else values
+    return pd.DataFrame(columns, new.index)
+
+
+def _find_images(listed: inputs.Pairs, names: pd.Index, folder: Path, study: Study) -> ImageSet:
+    subject_of = dict(zip(study.images["image"], study.images["subject"], strict=True))
+    measured = study.about["measured"]
+    paths = [(folder / name.replace("\\", "/")).absolute() for name in names]
+    files = [
+        str(path) if measured and (name not in subject_of or path.is_file()) else None
+        for name, path in zip(names, paths, strict=True)
+    ]
+    if "subject" in listed.table:
+        for probe, target, subject in listed.table.dropna().to_numpy():
+            subject_of[probe] = subject_of[target] = subject
+    images = pd.DataFrame({"image": names, "subject": [subject_of.get(n, n) for n in names]})
+    images["file"], images[EYES] = pd.Series(files, dtype=object), np.nan
+    new = ImageSet(listed.name, images, pd.DataFrame(index=images.index))
+    if measured and None in files:
+        new.notes.append(
+            f"{files.count(None):,} of the {len(files):,} names are no files below {folder}, so "
+            "they take the values of the study's images of those names."
+        )
+    return new
+
+
+def _describe_images(
+    new: ImageSet, study: Study, studied: pd.DataFrame, eyes: Source, workers: Workers
+) -> tuple[pd.DataFrame, Flags]:
+    """Return the images' values in the columns of `studied`, and whether each has any."""
+    covariates = studied.set_axis(study.images["image"]).reindex(new.images["image"])
+    covariates = covariates.reset_index(drop=True)
+    if study.about["measured"]:
+        used = study.about["settings"]
+        recipe = settings.make_recipe(used["aligned"], eyes, used["pixels"], None)
+        faces = measure_faces(new.images, recipe, workers, keep_copies=True)
+        if len(skipped := skipped_images(new.images, faces, new.name, any_share=True)):
+            new.notes.append(describe_skipped(skipped))
+        has_file = new.images["file"].notna()
+        covariates.loc[has_file] = faces.predictors.loc[has_file, list(studied)]
+    else:
+        given = {name.casefold() for name in new.metadata.columns}
+        renewed = [name for name in studied.columns if name.casefold() in given]
+        for name, column in _like(studied[renewed], new.metadata).items():
+            covariates[name] = column.where(column.notna(), covariates[name].to_numpy())
+    usable = covariates.notna().any(axis=1).to_numpy()
+    if not usable.any():
+        raise InputError(
+            f"The study has no values for any image of {new.name}, such as "
+            f"{new.images['image'][0]}. Give its metadata with --metadata."
+        )
+    for note in new.notes:
+        log.warning(note)
+    return covariates, usable
