@@ -1,0 +1,1 @@
+"""Timings beside peers and floors. Run `python -m benchmarks --help` in the checkout."""

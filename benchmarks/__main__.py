@@ -1,0 +1,120 @@
+"""Time covstudy beside a peer or a floor, and print a Markdown table.
+
+Everything runs once, in a new process and from an empty covstudy cache. A command's time is that
+of its whole process, and so is the time of what it is set against. A function's time leaves out
+start-up and the import of its module. Peak memory is the sum over the process tree. The ratio
+and the memory are the command's, where there is one.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.cases import Call, Case, Command, cases
+
+OPT_IN = "embeddings"
+HEADER = "Case | Input | Command, s | Function, s | Peak, MB | Against | Its s | Its MB | Ratio"
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def execute(task: Call | Command, folder: Path) -> Timing:
+    """Run a task in `folder`. One that prints a number last has timed itself."""
+    with TemporaryDirectory(dir=folder) as scratch:
+        places = {"COVSTUDY_CACHE": scratch, "PYTHONPATH": str(Path(__file__).parents[1])}
+        arguments = [part.replace("OUT", f"{scratch}/out") for part in task.python_arguments()]
+        log, sizes, ended = Path(scratch, "log"), [0], threading.Event()
+        with log.open("w") as file:
+            start = time.perf_counter()
+            process = psutil.Popen(
+                [sys.executable, *arguments],
+                cwd=folder,
+                env=os.environ | places,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+            )
+        threading.Thread(target=watch_memory, args=(process, sizes, ended), daemon=True).start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        ended.set()
+        if status:
+            sys.exit(f"{task} failed:\n{log.read_text()}")
+        if isinstance(task, Call):
+            with suppress(ValueError):
+                seconds = float(log.read_text().split()[-1])
+    # Sampling can miss a brief peak, which the system records for the largest process alone.
+    largest = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Timing(seconds, max(largest, *sizes) / 1e6)
+
+
+def watch_memory(process: psutil.Process, sizes: list[int], ended: threading.Event) -> None:
+    while not ended.wait(0.1):
+        with suppress(psutil.Error):
+            tree = [process, *process.children(recursive=True)]
+            sizes.append(sum(member.memory_info().rss for member in tree))
+
+
+def row(name: str, case: Case, folder: Path) -> list[str]:
+    command, function, other = (
+        execute(task, folder) if task else None
+        for task in (case.command, case.function, case.other)
+    )
+    ours = command or function
+    assert ours and other
+    ratio = other.seconds / ours.seconds
+    return [
+        name,
+        case.input,
+        *(f"{timing.seconds:.3g}" if timing else "" for timing in (command, function)),
+        f"{ours.megabytes:,.0f}",
+        case.against,
+        f"{other.seconds:,.0f}" if other.seconds >= 100 else f"{other.seconds:.3g}",
+        f"{other.megabytes:,.0f}",
+        f"{ratio:,.1f}x as fast" if ratio >= 1 else f"{1 / ratio:,.1f}x as long",
+    ]
+
+
+def main() -> None:
+    known = list(cases(large=False, n_images=0))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="CASE", help=f"{', '.join(known)}. Default: all but {OPT_IN}."
+    )
+    parser.add_argument("--size", choices=["small", "large"], default="small")
+    parser.add_argument(
+        "--images",
+        type=int,
+        default=50_000,
+        metavar="N",
+        help=f"For {OPT_IN}. Default 50,000, which take about 1 GB of temporary files.",
+    )
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(known):
+        parser.error(f"there is no case {min(unknown)}; choose from {', '.join(known)}")
+
+    chosen, made = cases(options.size == "large", options.images), []
+    print(f"| {HEADER} |\n|{' --- |' * (HEADER.count('|') + 1)}", flush=True)
+    with TemporaryDirectory(prefix="covstudy-benchmarks-") as temporary:
+        folder = Path(temporary)
+        for name in options.names or [name for name in known if name != OPT_IN]:
+            for need in chosen[name].needs:
+                if need not in made:
+                    execute(need, folder)
+                    made.append(need)
+            print(f"| {' | '.join(row(name, chosen[name], folder))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

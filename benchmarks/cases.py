@@ -1,0 +1,167 @@
+"""What is timed, on which input, and against what. OUT stands for a new path."""
+
+from dataclasses import dataclass
+
+
+class Call:
+    """A function of this package, as "module.name", with its arguments."""
+
+    def __init__(self, function: str, *arguments: object, **keywords: object) -> None:
+        module = function.partition(".")[0]
+        self.code = (
+            f"from benchmarks import {module}; print({function}(*{arguments}, **{keywords}))"
+        )
+
+    def python_arguments(self) -> list[str]:
+        return ["-c", self.code]
+
+    def __repr__(self) -> str:
+        return self.code
+
+
+@dataclass
+class Command:
+    """A line for `covstudy`."""
+
+    line: str
+
+    def python_arguments(self) -> list[str]:
+        return ["-m", "covstudy", *self.line.split()]
+
+
+@dataclass
+class Case:
+    input: str
+    needs: list[Call]  # They make the input, untimed.
+    command: Command | None
+    function: Call | None
+    against: str
+    other: Call | Command
+
+
+def both(name: str, *arguments: str, **options: object) -> tuple[Command, Call]:
+    """Return a command and the call of its Python function."""
+    flags = [f"--{key.replace('_', '-')} {value}" for key, value in options.items()]
+    line = " ".join([name, *arguments, *flags])
+    return Command(line), Call("ours.function", name, *arguments, **options)
+
+
+def cases(large: bool, n_images: int) -> dict[str, Case]:
+    subjects, few, jpegs = (500, 100, 20) if large else (50, 20, 2)
+    rows, columns, scored = (50_000, 100, 3163) if large else (2000, 10, 500)
+    full_size, embedded, trials = (3368, 15_000, 10_000) if large else (400, 3000, 1000)
+
+    faces, some = Call("inputs.faces", "faces", 6 * subjects), Call("inputs.faces", "some", 6 * few)
+    study = [faces, Call("inputs.study", "faces")]
+    vectors = Call("inputs.vectors", full_size)
+    listing, images = "faces/faces.csv", f"{6 * subjects:,} images"
+    decoding = "floor: import pandas, decode each image", Call("peers.decode", "faces")
+
+    def on_faces(name: str, out: str = "OUT", **options: object) -> Case:
+        return Case(images, [faces], *both(name, listing, out=out, **options), *decoding)
+
+    def on_study(tasks: tuple[Command, Call], against: str, other: Call | Command) -> Case:
+        return Case(f"study of {images}", study, *tasks, against, other)
+
+    def kernel(name: str, size: int, input: str, against: str, *needs: Call) -> Case:
+        ours, peer = Call(f"ours.{name}", size), Call(f"peers.{name}", size)
+        return Case(input, list(needs), None, ours, against, peer)
+
+    return {
+        "help": Case("", [], Command("--help"), None, "floor: import typer", Call("peers.start")),
+        "demo": Case(
+            f"{6 * few:,} images",
+            [],
+            *both("demo", out="OUT", subjects=few),
+            "floor: import pandas, draw the faces",
+            Call("peers.draw", few),
+        ),
+        "run": on_faces("run"),
+        "shrink-1": on_faces("run", shrink=1),
+        "measure": on_faces("measure", "OUT.csv"),
+        "eyes": Case(
+            f"{6 * few:,} images without eye positions",
+            [some],
+            *both("measure", "some", out="OUT.csv"),
+            "OpenCV's face and eye cascades alone",
+            Call("peers.detect", "some"),
+        ),
+        "jpegs": Case(
+            f"{6 * jpegs} colour JPEGs of 12 megapixels",
+            [Call("inputs.jpegs", jpegs)],
+            *both("measure", "jpegs/faces.csv", out="OUT.csv"),
+            "import pandas, decode each in full",
+            Call("peers.decode", "jpegs"),
+        ),
+        "scores": Case(
+            f"{scored * (scored - 1):,} scores",
+            [Call("inputs.scores", scored)],
+            *both("run", similarities="own=scores.csv", subject_pattern=r"^(\d+)_", out="OUT"),
+            "floor: pandas.read_csv with pyarrow",
+            Call("peers.read", "scores.csv"),
+        ),
+        "screen": Case(
+            f"{rows:,} rows, {columns} columns",
+            [Call("inputs.table", rows, columns)],
+            *both("screen", "table.csv", outcome="success", out="OUT"),
+            "scipy's t-tests and seaborn's plots",
+            Call("peers.screen", "table.csv"),
+        ),
+        "report": on_study(
+            both("report", "study"), "floor: read its tables", Call("peers.read", "study/*.csv")
+        ),
+        "figures": on_study(
+            both("figures", "study", out="OUT"),
+            "floor: as many empty figures",
+            Call("peers.empty_figures", 6),
+        ),
+        "export": on_study(
+            both("export", "study", out="OUT.csv"),
+            "pandas' join and to_csv",
+            Call("peers.export", "study", "OUT.csv"),
+        ),
+        "diagnose": on_study(
+            both("diagnose", "study"), "its own run", Command(f"run {listing} -o OUT")
+        ),
+        "predict": on_study(
+            both("predict", "study", "faces/pairs.csv", out="OUT.csv", eyes=listing), *decoding
+        ),
+        "evaluate": on_faces("evaluate"),
+        "sweep": Case(
+            f"{6 * few:,} images",
+            [some],
+            *both("sweep", "some/faces.csv", out="OUT"),
+            decoding[0],
+            Call("peers.decode", "some"),
+        ),
+        "predictors": kernel(
+            "predictors", 6 * subjects, f"{images}, aligned", "NumPy, region by region", faces
+        ),
+        "pca": kernel(
+            "pca", full_size // 2, f"{full_size // 2:,} full-size faces", "scikit-learn", vectors
+        ),
+        "ranks": kernel(
+            "ranks", embedded, f"{embedded:,} embeddings", "scikit-learn's chunks with a sort"
+        ),
+        "ml": kernel(
+            "ml",
+            full_size,
+            f"all pairs of {full_size:,} full-size faces",
+            "eq. 3.32 for each unordered pair, scaled up from 2,000",
+            vectors,
+        ),
+        "permutation": kernel(
+            "permutation",
+            trials,
+            f"{trials:,} trials, 204 subjects",
+            "NumPy, trial by trial",
+        ),
+        "embeddings": Case(
+            f"{n_images:,} images and embeddings",
+            [Call("inputs.faces", "many", n_images), Call("inputs.embedding_file", "many")],
+            both("run", "many/faces.csv", embeddings="own=many.npz", out="OUT")[0],
+            None,
+            "floor: decode, and one float32 product",
+            Call("peers.decode_and_multiply", "many"),
+        ),
+    }
