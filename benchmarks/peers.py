@@ -174,7 +174,6 @@ def ml(n_images: int, sample: int = 2000) -> float:
     from threadpoolctl import threadpool_limits
 
     import bic
-    from benchmarks import inputs
 
     faces, engine = np.load("vectors.npy")[:n_images].astype(float), bic.load("ml.npz")
     assert isinstance(engine, bic.BayesianML)
