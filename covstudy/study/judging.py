@@ -79,7 +79,7 @@ def judge(
             result.columns[f"{name}.{column}"] = values[order]
         if verifying and not levels.empty:
             result.false_matches[name] = tally.rates()
-        if n_empty := np.isnan(result.columns[f"{name}.rank"]).sum() * (not verifying):
+        if not verifying and (n_empty := np.isnan(result.columns[f"{name}.rank"]).sum()):
             result.notes.append(
                 f"{name} has no score for {n_empty:,} of the {len(probe):,} pairs. These failures "
                 "to acquire count as failures."

@@ -98,6 +98,8 @@ def _in_order_of_content(pairs: pd.DataFrame) -> pd.DataFrame:
     for _, column in pairs.drop(columns="subject").items():
         ranks = (pd.factorize(column, sort=True)[0] + 2).astype(np.uint64)  # 0 would hash to 0.
         of_row = pd.util.hash_array(of_row + ranks)
+        if pd.Index(of_row).is_unique:
+            break
     subject = pd.factorize(pairs["subject"], sort=True)[0]
     of_subject = np.zeros(subject.max() + 1, np.uint64)
     np.add.at(of_subject, subject, of_row)

@@ -55,6 +55,16 @@ def test_euclidean_embeddings_give_euclidean_distances(people):
     assert "4,752 impostor comparisons are too few for a false match rate of 0.1%" in notes(study)
 
 
+def test_single_precision_keeps_the_threshold_and_its_count_together(people, monkeypatch):
+    monkeypatch.setattr("covstudy.study.gathering.DOUBLE_PRECISION_WORK", 0)
+    them = people()
+    study = covstudy.run(embeddings={"e": them.embeddings}, metadata=them.table, fmr=0.01)
+    row = study.tables["thresholds"].iloc[0]
+    assert row["threshold"] == pytest.approx(-bobs_threshold(them.cosines[~them.mated], 0.01))
+    assert row["fmr"] == 46 / 4752
+    assert study.pairs["screened"].sum() == 180
+
+
 def test_pairs_scored_differently_each_way_are_both_screened(people):
     scores = people().scores()
     scores["score"] += 0.01 * (scores["probe"] < scores["target"])

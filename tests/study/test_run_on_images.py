@@ -67,6 +67,25 @@ def test_a_training_set_keeps_the_gallery_whole_and_shares_the_eyes(drawn, listi
     assert "shares 6 images and 1 subject name" in study.html()
 
 
+def test_eyes_do_not_serve_another_file_of_the_same_name(drawn, listing, tmp_path):
+    training = listing[36:].assign(path=listing["path"][:36].to_numpy())
+    for old, new in zip(listing["path"][36:], training["path"], strict=True):
+        (tmp_path / new).parent.mkdir(exist_ok=True)
+        shutil.copy(drawn / old, tmp_path / new)
+    training.to_csv(tmp_path / "train.csv", index=False)
+    options = {"eyes": listing[:36], "exclude": ["s0[7-9]/*", "s1*"], "matcher": PCA}
+    study = covstudy.run(drawn, train=tmp_path / "train.csv", **options)
+    rows = np.arange(72)
+    distances = all_distances(PCA, engine_vectors(drawn, listing), listing["subject"], rows >= 36)
+    assert_ranked(study.pairs, PCA, listing, distances, rows < 36)
+
+
+def test_a_large_training_set_is_sampled_by_whole_subjects(drawn, monkeypatch):
+    monkeypatch.setattr("covstudy.matchers.MAX_TRAINING_IMAGES", 20)
+    study = covstudy.run(drawn / "faces.csv", matcher=PCA)
+    assert study.about["training"]["images"] == [24, 24]
+
+
 def test_pairs_go_from_the_probes_to_their_mates_in_the_gallery(drawn, listing):
     gallery = listing["path"].str.contains("[12].png").to_numpy()
     probes = listing["path"][listing["path"].str.contains("[23].png")]
