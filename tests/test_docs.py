@@ -51,6 +51,8 @@ def commands(block):
 def test_examples_run(page, users_folder):
     namespace = {}
     for exempt, language, file, block in BLOCK.findall(page.read_text(encoding="utf-8")):
+        # An example's address is the reader's own. No test may try to reach it, marked or not.
+        exempt = exempt or "scheduler" in block or "://" in block
         if file:
             Path(file).write_text(block)
         elif language == "python":
