@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
@@ -54,7 +55,8 @@ def save(
         for name, table in tables.items()
     }
     about = {"format": FORMAT, **about, "tables": layout, "documents": list(documents)}
-    folders.publish(folder, files, ABOUT, about)
+    sums = {name: _checksum(item) for name, item in {**documents, "study": about}.items()}
+    folders.publish(folder, files, ABOUT, about | {"checksums": sums})
 
 
 def holding(folder: Path) -> AbstractContextManager[None]:
@@ -72,14 +74,16 @@ def load(folder: Path) -> tuple[dict[str, Any], Tables, Documents]:
         try:
             about = json.loads(path.read_bytes())
             _check_format(folder, about)
-            if missing := {"kind", "tables", "documents", "files"} - about.keys():
-                raise ValueError(f"it has no {min(missing)}")
+            del about["files"]
+            sums = about.pop("checksums")
+            _verify(about, sums["study"])
             tables, documents = {}, {}
             for name, layout in about.pop("tables").items():
                 tables[name] = _read_csv(path := folder / f"{name}.csv", **layout)
             for name in about.pop("documents"):
                 documents[name] = json.loads((path := folder / f"{name}.json").read_bytes())
-            del about["format"], about["files"]
+                _verify(documents[name], sums[name])
+            del about["format"]
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -88,6 +92,16 @@ def load(folder: Path) -> tuple[dict[str, Any], Tables, Documents]:
                 "Restore it from a copy, or run the study again into a new folder."
             ) from None
     return about, tables, documents
+
+
+def _checksum(content: Any) -> int:
+    """Sum the content, not the bytes, which version control may give other line ends."""
+    return zlib.crc32(json.dumps(content).encode())
+
+
+def _verify(content: Any, checksum: int) -> None:
+    if _checksum(content) != checksum:
+        raise ValueError("its content has changed")
 
 
 def plain(value: Any) -> Any:
@@ -148,21 +162,21 @@ def _type_of(column: pd.Series) -> str:
 
 def _read_csv(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame:
     types = {re.sub(FORMULA, r"'\1", name): TYPES[kind] for name, kind in columns.items()}
-    table = csv.read_csv(
-        path,
-        csv.ReadOptions(block_size=2**24),
-        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
-        csv.ConvertOptions(
-            column_types=types,
-            include_columns=list(types),
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
-        ),
-    )
-    if len(table) != rows:
-        raise ValueError(f"it has {len(table):,} rows instead of {rows:,}")
-    with path.open("rb") as file:
+    with pa.OSFile(os.fsencode(path)) as file:  # As bytes, since a folder's name may not be UTF-8.
+        table = csv.read_csv(
+            file,
+            csv.ReadOptions(block_size=2**24),
+            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        if len(table) != rows:
+            raise ValueError(f"it has {len(table):,} rows instead of {rows:,}")
         file.seek(-1, os.SEEK_END)
         if file.read() != b"\n":  # A number that lost its last digits would still parse.
             raise ValueError("its last line is cut short")

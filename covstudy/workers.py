@@ -157,7 +157,7 @@ def _connect(address: str) -> Iterator[Any]:
         log.setLevel(logging.CRITICAL)
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError):
+        except (OSError, ValueError, MemoryError):  # It reads another server's reply as a length.
             raise InputError(
                 f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give "
                 "the address that it prints, or leave out --scheduler to run on this machine."

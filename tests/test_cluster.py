@@ -3,8 +3,10 @@
 import json
 import os
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -111,6 +113,20 @@ def test_an_unreachable_scheduler_is_one_line(listing, tmp_path):
         assert f"No Dask scheduler answers at {address}" in command(
             listing, address, tmp_path / "o"
         )
+
+
+def test_a_server_that_is_no_scheduler_is_one_line(listing, tmp_path):
+    class Refuse(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            self.request.recv(4096)
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Refuse) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"tcp://127.0.0.1:{server.server_address[1]}"
+        said = command(listing, address, tmp_path / "o")
+        server.shutdown()
+    assert f"No Dask scheduler answers at {address}" in said
 
 
 def test_each_fault_of_a_cluster_is_a_clear_error(cluster, listing, tmp_path, monkeypatch, capfd):

@@ -120,6 +120,16 @@ def test_a_manifest_that_lacks_an_entry_is_named(folder, key):
         covstudy.load(folder)
 
 
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [("study.json", '"pair_views"', '"pair_viewz"'), ("thumbnails.json", "/9j/", "/9J/")],
+)
+def test_a_garbled_document_that_still_parses_is_named(folder, name, before, after):
+    (folder / name).write_text((folder / name).read_text().replace(before, after))
+    with pytest.raises(InputError, match=name):
+        covstudy.report(folder)
+
+
 def test_a_newer_study_is_neither_read_nor_replaced(original, folder):
     about = json.loads((folder / "study.json").read_text())
     (folder / "study.json").write_text(json.dumps(about | {"format": 2}))

@@ -90,7 +90,8 @@ def read_image_list(source: TableSource | Names, images: Names) -> tuple[NDArray
     what = file_name(source) if isinstance(source, str | Path) else "the list"
     names = _listed(source) if isinstance(source, str | Path | pd.DataFrame) else list(source)
     positions, join = match_names(names, images, what)
-    return pd.unique(positions[positions >= 0]), join
+    # A list is meant to leave images out, so those are not worth a remark.
+    return pd.unique(positions[positions >= 0]), replace(join, images_without=0)
 
 
 def _listed(source: TableSource) -> Names:

@@ -52,7 +52,7 @@ def count(value: float | None, noun: str = "", plural: str = "") -> str:
     return f"{value:,.0f} {noun}".strip()
 
 
-def image_name(name: str | None) -> str:
+def short_name(name: str | None) -> str:
     """Shorten an absolute path to its last folder and file: reports get passed around."""
     if not name:
         return MISSING
@@ -61,5 +61,5 @@ def image_name(name: str | None) -> str:
 
 
 FILTERS = {
-    function.__name__: function for function in (percent, p_value, number, fixed, count, image_name)
+    function.__name__: function for function in (percent, p_value, number, fixed, count, short_name)
 }

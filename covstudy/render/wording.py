@@ -191,11 +191,13 @@ def planted(item: Mapping[str, Any], words: Glossary) -> str:
 def match_rule(row: Mapping[str, Any], about: About) -> str:
     """Give a threshold on the scale of the user's own scores."""
     option = about["matchers"][row["matcher"]]
+    # With no false match allowed, the threshold lies a hair beyond the best impostor's score.
+    above, below = "><" if "fmr" in about["settings"] and row["fmr"] == 0 else "≥≤"
     if option == "--embeddings" and about["settings"]["metric"] == "cosine":
-        return f"cosine ≥ {number(-row['threshold'], 6)}"
+        return f"cosine {above} {number(-row['threshold'], 6)}"
     if option == "--similarities":
-        return f"similarity ≥ {number(-row['threshold'], 6)}"
-    return f"distance ≤ {number(row['threshold'], 6)}"
+        return f"similarity {above} {number(-row['threshold'], 6)}"
+    return f"distance {below} {number(row['threshold'], 6)}"
 
 
 def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[str]:

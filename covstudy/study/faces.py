@@ -104,17 +104,18 @@ def measure_faces(
 def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iterator[Measurement]:
     cache = Cache(recipe)
     under_way: deque[list[Job]] = deque()
+    # Users' own functions stay in this process, where whatever they hold is sure to work.
+    many = len(jobs) >= IMAGES_WORTH_PROCESSES and not recipe.extra
+    size = 4 * BATCH_SIZE if many else BATCH_SIZE  # Each batch costs two visits to the cache.
 
     def batches() -> Iterator[list[Job]]:
-        for start in range(0, len(jobs), BATCH_SIZE):
-            batch = jobs[start : start + BATCH_SIZE]
+        for start in range(0, len(jobs), size):
+            batch = jobs[start : start + size]
             records = zip(batch, cache.look_up(batch), strict=True)
             under_way.append([replace(job, known=known) for job, known in records])
             yield under_way[-1]
 
-    # Users' own functions stay in this process, where whatever they hold is sure to work.
-    many = len(jobs) >= IMAGES_WORTH_PROCESSES and not recipe.extra
-    n_batches = ceil(len(jobs) / BATCH_SIZE)
+    n_batches = ceil(len(jobs) / size)
     spread = workers.map("Measuring images", "processes" if many else "anywhere", n_batches)
     for measured in spread(partial(measure_batch, recipe=recipe), batches()):
         cache.keep(under_way.popleft(), measured)

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from covstudy.errors import MAX_COLUMNS, InputError

@@ -28,9 +28,9 @@ from covstudy.render.charts import Axis
         (numbers.p_value, 0.0, "<10⁻³⁰⁰"),
         (numbers.number, -1234.5678, "−1,235"),
         (numbers.number, 999.7, "1,000"),
-        (numbers.image_name, "/home/me/faces/s1/1.png", "s1/1.png"),
-        (numbers.image_name, "C:\\faces\\s1\\1.png", "s1/1.png"),
-        (numbers.image_name, "set/s1/1.png", "set/s1/1.png"),
+        (numbers.short_name, "/home/me/faces/s1/1.png", "s1/1.png"),
+        (numbers.short_name, "C:\\faces\\s1\\1.png", "s1/1.png"),
+        (numbers.short_name, "set/s1/1.png", "set/s1/1.png"),
     ],
 )
 def test_numbers_and_names_are_written_for_people(write, value, text):
