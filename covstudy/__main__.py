@@ -1,7 +1,10 @@
+import os
 import sys
 
 
 def main() -> None:
+    # Arrow's own allocator reserves a gigabyte at once, which a batch job's cap on memory counts.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         from covstudy import cli
     except KeyboardInterrupt:

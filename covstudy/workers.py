@@ -150,13 +150,18 @@ def _connect(address: str) -> Iterator[Any]:
         from distributed import Client
     except ImportError:
         raise InputError('--scheduler needs Dask. Install it: pip install ".[cluster]"') from None
+
+    class ClosedByUs(Client):
+        def __del__(self) -> None:
+            """Dask's would try to close a connection that never opened, and print a traceback."""
+
     with ExitStack() as stack:
         # Dask logs a traceback for each failure that we report in one line.
         log = logging.getLogger("distributed")
         stack.callback(log.setLevel, log.level)
         log.setLevel(logging.CRITICAL)
         try:
-            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            client = ClosedByUs(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, MemoryError):  # It reads another server's reply as a length.
             raise InputError(
                 f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give "

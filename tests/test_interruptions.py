@@ -27,7 +27,7 @@ def stop():
 
 if ":" in moment:
     from covstudy.study import faces
-    faces.BATCH_SIZE = 4
+    faces.BATCH_SIZE = 1
     if processes:
         faces.IMAGES_WORTH_PROCESSES = 1
     place, name = moment.split(":")

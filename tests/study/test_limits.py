@@ -7,7 +7,8 @@ import pytest
 
 # Each refused job would take several times the cap, or minutes.
 SCRIPT = """
-import resource, time
+import os, resource, time
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # As the command does.
 import covstudy, covstudy.study.main_job, covstudy.study.table
 
 resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
