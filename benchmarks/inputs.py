@@ -14,7 +14,7 @@ import covstudy
 from covstudy import store
 from covstudy.imagestats import Job, Recipe, measure_batch
 from covstudy.imagestats.alignment import align
-from covstudy.study.faces import EYES
+from covstudy.inputs import EYE_COLUMNS
 from covstudy.synthetic import IMAGES_PER_SUBJECT, draw_faces
 
 SEED = 2003
@@ -49,7 +49,7 @@ def jpegs(subjects: int, zoom: int = 19) -> None:
     for number, content in enumerate(files.values()):
         tinted = (_decoded(content)[..., None] * [0.7, 0.8, 0.95]).astype(np.uint8)
         cv2.imwrite(f"jpegs/{number}.jpg", cv2.resize(tinted, None, fx=zoom, fy=zoom) + grain)
-    table[EYES] *= zoom
+    table[EYE_COLUMNS] *= zoom
     table.assign(path=table.index.astype(str) + ".jpg").to_csv("jpegs/faces.csv", index=False)
 
 
@@ -96,7 +96,7 @@ def vectors(n_images: int) -> None:
 
     def normalized(count: int, seed: int) -> NDArray:
         files, rows = draw_faces(-(-count // IMAGES_PER_SUBJECT), seed)
-        jobs = [Job("", _decoded(files[r["path"]]), tuple(r[e] for e in EYES)) for r in rows]
+        jobs = [Job("", _decoded(files[r["path"]]), tuple(r[e] for e in EYE_COLUMNS)) for r in rows]
         return np.array([face.vector for face in measure_batch(jobs[:count], Recipe(shrink=1))])
 
     np.save("vectors.npy", normalized(n_images, SEED))
@@ -106,7 +106,7 @@ def vectors(n_images: int) -> None:
 
 def aligned_faces(n_images: int) -> tuple[NDArray, NDArray]:
     listing = pd.read_csv("faces/faces.csv")[:n_images]
-    eyes = listing[EYES].to_numpy()
+    eyes = listing[EYE_COLUMNS].to_numpy()
     photos = (_decoded(Path("faces", path).read_bytes()) for path in listing["path"])
     return np.array(list(map(align, photos, eyes))), eyes
 

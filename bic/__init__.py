@@ -3,7 +3,7 @@
 Arrays in, arrays out. Every score is a distance: smaller is a better match.
 """
 
-from bic._types import Scorer
+from bic._types import Map, Scorer
 from bic.base import Engine
 from bic.bayesian import BayesianMAP, BayesianML
 from bic.blocks import false_matches, pick
@@ -47,6 +47,7 @@ __all__ = [
     "Hybrid",
     "HybridScorer",
     "ListedSearch",
+    "Map",
     "Scorer",
     "Search",
     "Trials",

@@ -15,4 +15,4 @@ Bools = NDArray[np.bool_]
 Scorer = Callable[[slice], Floats]
 
 #: Like the builtin ``map``: results come in order.
-Map = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import bic
+from bic import Map
 from covstudy.analysis.questions import Flags, Floats, Indices
 from covstudy.comparisons import Comparisons
 from covstudy.errors import InputError
-from covstudy.workers import Map
 
 MAX_TRAINING_IMAGES = 5000
 MIN_SUBJECTS_TO_CROSS_FIT = 4

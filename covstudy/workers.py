@@ -1,15 +1,12 @@
 """Where work runs: this machine's threads or processes, or a Dask cluster. With progress bars."""
 
-import logging
 import os
-import pickle
 import signal
 import threading
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from multiprocessing import resource_tracker
@@ -20,14 +17,12 @@ from rich.markup import escape
 from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
-from covstudy import __version__
+from bic import Map
+from covstudy.cluster import connect, run_on
 from covstudy.errors import InputError
 
-Map = Callable[..., Iterable]
 Where = Literal["here", "anywhere", "processes"]
 
-CONNECT_SECONDS = 5
-PATIENCE_SECONDS = 30
 ONE_BLAS_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -58,7 +53,7 @@ class Workers:
 
     def _results(self, function: Callable, items: Iterable, where: Where) -> Iterator:
         if self._cluster and where != "here":
-            return _on_cluster(self._cluster, function, items)
+            return run_on(self._cluster, function, items, _ahead)
         if where == "processes" and self._jobs > 1:
             return self._stack.enter_context(closing(_in_processes(self._jobs, function, items)))
         futures = _ahead(partial(self._threads.submit, function), items, 2 * self._jobs)
@@ -77,7 +72,7 @@ def start(jobs: int | None, scheduler: str | None = None, quiet: bool = False) -
         # We spread blocks over the cores ourselves. A threaded BLAS would compete with that, and
         # would make the last digits depend on the number of cores.
         stack.enter_context(threadpool_limits(1, "blas"))
-        cluster = stack.enter_context(_connect(scheduler)) if scheduler else None
+        cluster = stack.enter_context(connect(scheduler)) if scheduler else None
         progress = Progress(console=console, transient=True, disable=not shown)
         if shown:
             stack.enter_context(progress)
@@ -142,80 +137,3 @@ def _follow_parent(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def _connect(address: str) -> Iterator[Any]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('--scheduler needs Dask. Install it: pip install ".[cluster]"') from None
-
-    class ClosedByUs(Client):
-        def __del__(self) -> None:
-            """Dask's would try to close a connection that never opened, and print a traceback."""
-
-    with ExitStack() as stack:
-        # Dask logs a traceback for each failure that we report in one line.
-        log = logging.getLogger("distributed")
-        stack.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL)
-        try:
-            client = ClosedByUs(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, MemoryError):  # It reads another server's reply as a length.
-            raise InputError(
-                f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give "
-                "the address that it prints, or leave out --scheduler to run on this machine."
-            ) from None
-        stack.enter_context(client)
-        _wait_for_threads(client)
-        yield client
-
-
-def _on_cluster(client: Any, function: Callable, items: Iterable) -> Iterator:
-    import cloudpickle
-    from distributed import KilledWorker
-
-    try:
-        n_threads = _wait_for_threads(client)
-        with warnings.catch_warnings():
-            # The function holds the gallery. As a task it travels once and, unlike scattered
-            # data, survives the loss of the worker that had it. Dask warns about its size.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
-
-        def submit(item: Any) -> Any:
-            return client.submit(_call, __version__, shared, cloudpickle.dumps(item), pure=False)
-
-        for future in _ahead(submit, items, 4 * n_threads):
-            while True:
-                try:
-                    yield future.result(timeout=PATIENCE_SECONDS)
-                    break
-                except TimeoutError:
-                    _wait_for_threads(client)
-    except (OSError, KilledWorker, ImportError, CancelledError) as error:
-        raise InputError(
-            f"The Dask cluster could not finish the work ({error}). Check that the scheduler is "
-            "up, that it and each worker have covstudy installed, and that they have enough memory."
-        ) from None
-
-
-def _wait_for_threads(client: Any) -> int:
-    try:
-        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-    except TimeoutError:
-        raise InputError(
-            "The Dask scheduler has no workers. Start some with `dask worker ADDRESS`."
-        ) from None
-    return max(1, sum(client.nthreads().values()))
-
-
-def _call(version: str, function: Callable, item: bytes) -> Any:
-    if version != __version__:
-        raise InputError(
-            f"A Dask worker has covstudy {__version__}, and this is {version}. "
-            "Install the same version everywhere."
-        )
-    # Items travel pickled, or Dask would look inside them for tasks and futures.
-    return function(pickle.loads(item))

@@ -14,7 +14,7 @@ from covstudy.study import faces
 from covstudy.synthetic import draw_faces
 
 PICTURES, ROWS = draw_faces(8, seed=0)
-EYES = {PICTURES[row["path"]]: [row[name] for name in faces.EYES] for row in ROWS}
+EYES = {PICTURES[row["path"]]: [row[name] for name in faces.EYE_COLUMNS] for row in ROWS}
 
 
 @pytest.fixture

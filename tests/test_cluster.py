@@ -72,7 +72,7 @@ def listing(tmp_path_factory):
 
 def command(listing, address, out):
     """Run the real command, with less patience, and return its one line of error."""
-    script = "from covstudy import cli, workers; workers.CONNECT_SECONDS = 1; cli.main()"
+    script = "from covstudy import cli, cluster; cluster.CONNECT_SECONDS = 1; cli.main()"
     arguments = ["run", listing, "-o", out, "--scheduler", address]
     done = subprocess.run(
         [sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=30
@@ -135,7 +135,7 @@ def test_each_fault_of_a_cluster_is_a_clear_error(cluster, listing, tmp_path, mo
     measure = partial(covstudy.measure, listing, scheduler=cluster.address)
 
     with monkeypatch.context() as patch, pytest.raises(InputError, match="same version"):
-        patch.setattr(workers, "__version__", "0.0")
+        patch.setattr("covstudy.cluster.__version__", "0.0")
         measure()
 
     def without_one_file(jobs, recipe, measure_batch=faces.measure_batch):
@@ -145,7 +145,7 @@ def test_each_fault_of_a_cluster_is_a_clear_error(cluster, listing, tmp_path, mo
         patch.setattr(faces, "measure_batch", without_one_file)
         measure()
 
-    monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr("covstudy.cluster.CONNECT_SECONDS", 1)
     scheduler = cluster.scheduler.pid
     with pytest.raises(InputError, match="could not finish the work"):
         measure(

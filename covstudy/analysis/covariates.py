@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.groups import MAX_LEVELS, as_levels, cross
 from covstudy.analysis.questions import Features, Floats, Indices
 from covstudy.errors import InputError
 
-MAX_GROUPED_COLUMNS = 200
+MAX_LEVELS = 20
 
 
 def features_of(
@@ -49,14 +48,12 @@ def column_of(predictor: str, columns: Collection[str]) -> str:
 def predictor_named(name: str, table: pd.DataFrame, columns: Collection[str]) -> Floats:
     """Compute one predictor of a study that had these `columns` on the rows of a new table."""
     column = column_of(name, columns)
-    values = table[find_column(table, column, "The model needs the column")]
-    is_numeric = pd.api.types.is_numeric_dtype(values)
-    if name == column and not is_numeric:
+    values = table[column]
+    if name == column and not pd.api.types.is_numeric_dtype(values):
         raise InputError(f"The model needs numbers in the column {column}, but it holds text.")
     if name == column:
         return values.to_numpy(float)
-    texts = values.map("{:g}".format) if is_numeric else values.astype(object)
-    return np.where(values.isna(), np.nan, texts == name.removeprefix(f"{column}="))
+    return np.where(values.isna(), np.nan, values.astype(object) == name.removeprefix(f"{column}="))
 
 
 def with_too_many_levels(table: pd.DataFrame) -> dict[str, str]:
@@ -71,27 +68,6 @@ def with_too_many_levels(table: pd.DataFrame) -> dict[str, str]:
 def belongs_to_subjects(metadata: pd.DataFrame, subject: Indices) -> pd.Series:
     """Tell for each column whether it never differs between the images of one subject."""
     return (metadata.groupby(subject).nunique() <= 1).all()
-
-
-def choose_crossed(metadata: pd.DataFrame, asked: Sequence[str]) -> list[str]:
-    """Return the two columns to cross: those asked for, or the first two small categorical ones."""
-    if asked:
-        names = [find_column(metadata, name, "--cross names") for name in asked]
-        for name in set(names) - set(as_levels(metadata[names])):
-            raise InputError(f"--cross {name}: that column needs 2 to {MAX_LEVELS} levels.")
-        return names
-    n_levels = metadata.select_dtypes("category").nunique()
-    first_two = n_levels[n_levels.between(2, 6)].index[:2]
-    return list(first_two) if len(first_two) == 2 else []
-
-
-def with_crossed(metadata: pd.DataFrame, crossed: Sequence[str]) -> pd.DataFrame:
-    """Return the levels by which rates are given: the metadata's own, then the crossed column."""
-    categorical_first = sorted(metadata, key=lambda name: metadata[name].dtype != "category")
-    levels = as_levels(metadata[categorical_first[:MAX_GROUPED_COLUMNS]])
-    if len(both := as_levels(metadata[list(crossed)]).columns) == 2:
-        return pd.concat([levels, cross(as_levels(metadata[both]), *both)], axis=1)
-    return levels
 
 
 def find_column(table: pd.DataFrame, name: str, option: str) -> str:

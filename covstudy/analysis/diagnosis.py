@@ -11,6 +11,7 @@ from covstudy.analysis.logistic import Model
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.odds import odds_ratios
 from covstudy.analysis.questions import Features, Key, Question
+from covstudy.analysis.stacking import stack
 
 N_SINGLE_PREDICTORS = 3
 
@@ -65,9 +66,4 @@ def diagnose(
             )
         for stem, table in tables.items():
             parts[stem].append(table.assign(question=question.name)[["question", *table]])
-    return {stem: _stack(tables) for stem, tables in parts.items()}, models
-
-
-def _stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    # An empty table's columns have no type, and would make the numbers of the others objects.
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+    return {stem: stack(tables) for stem, tables in parts.items()}, models

@@ -9,72 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from covstudy.analysis.intervals import Interval, rate_interval, two_subject_rate_interval
 from covstudy.analysis.questions import Floats, Indices, Question
+from covstudy.analysis.significance import MIN_SUBJECTS
 
-MAX_LEVELS = 20
-MAX_DISTINCT_NUMBERS = 6  # A numeric column with more values is cut in thirds.
-MIN_SUBJECTS = 3
 RATE_COLUMNS = ["column", "level", "subjects", "trials", "events", "rate", "low", "high", "note"]
 SPREAD_COLUMNS = [
     *("column", "highest", "lowest", "highest_rate", "lowest_rate"),
     *("ratio", "separated", "note"),
 ]
-
-
-def as_levels(metadata: pd.DataFrame) -> pd.DataFrame:
-    """Return the metadata as categorical columns with text labels; missing values stay missing.
-
-    Numbers with many distinct values are cut in thirds, labelled with the range that each holds.
-    Columns that do not then have 2 to 20 levels are left out.
-    """
-    levels = {}
-    for name, column in metadata.items():
-        if pd.api.types.is_numeric_dtype(column):
-            level = _number_levels(column.to_numpy(float, na_value=np.nan))
-        else:
-            level = pd.Categorical(column).remove_unused_categories().rename_categories(str)
-        if 2 <= len(level.categories) <= MAX_LEVELS:
-            levels[name] = level
-    return pd.DataFrame(levels, index=metadata.index)
-
-
-def _number_levels(values: Floats) -> pd.Categorical:
-    known = np.isfinite(values)
-    lows = highs = distinct = np.unique(values[known])
-    if len(distinct) > MAX_DISTINCT_NUMBERS:
-        cuts = np.quantile(values[known], [1 / 3, 2 / 3], method="inverted_cdf")
-        # A cut at the largest value moves below it, so that a heap there gets its own level.
-        highs = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
-        lows = distinct[[0, *np.searchsorted(distinct, highs[:-1], side="right")]]
-    text = _short_labels(np.union1d(lows, highs))
-    labels = [
-        text[low] if low == high else f"{text[low]} to {text[high]}"
-        for low, high in zip(lows, highs, strict=True)
-    ]
-    return pd.Categorical.from_codes(np.where(known, np.searchsorted(highs, values), -1), labels)
-
-
-def _short_labels(numbers: Floats) -> dict[float, str]:
-    """Write each number with the fewest digits, from four, that keep them all apart."""
-    for digits in range(4, 18):
-        text = {
-            number: np.format_float_positional(
-                number, None if number.is_integer() else digits, fractional=False, trim="-"
-            )
-            for number in numbers
-        }
-        if len(set(text.values())) == len(numbers):
-            break
-    return text
-
-
-def cross(levels: pd.DataFrame, first: str, second: str) -> pd.Series:
-    """Return the column "first × second", with the combinations that occur, as "a × b"."""
-    a, b = levels[first].cat, levels[second].cat
-    codes = a.codes.to_numpy(np.intp) * len(b.categories) + b.codes.to_numpy(np.intp)
-    codes[(a.codes < 0) | (b.codes < 0)] = -1
-    labels = [f"{one} × {other}" for one in a.categories for other in b.categories]
-    crossed = pd.Categorical.from_codes(codes, labels).remove_unused_categories()
-    return pd.Series(crossed, index=levels.index, name=f"{first} × {second}")
 
 
 def group_rates(

@@ -3,6 +3,8 @@
 All are Clopper-Pearson intervals on an effective number of trials, after Korn and Graubard (1998).
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
@@ -56,10 +58,13 @@ def two_subject_rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
     return float(rate), low, high
 
 
-def degrees_of_freedom(share: Floats) -> float:
-    """Return Bell and McCaffrey's degrees of freedom of a mean, from each subject's share of it."""
+def degrees_of_freedom(share: Floats) -> Any:
+    """Return Bell and McCaffrey's degrees of freedom of a mean, from each subject's share of it.
+
+    Subjects lie along the last axis.
+    """
     inflated = share**2 / (1 - share)
-    return float(1 / ((share**2).sum() + inflated.sum() ** 2 - (inflated**2).sum()))
+    return 1 / ((share**2 - inflated**2).sum(axis=-1) + inflated.sum(axis=-1) ** 2)
 
 
 def t_quantile(freedom: float) -> float:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from covstudy.analysis.questions import VIEWS, Features, Flags, Floats, Indices, Key
 from covstudy.analysis.significance import midranks
@@ -48,7 +49,7 @@ def predict(model: Model, columns: Mapping[str, Floats], probe: Indices, target:
         for term in predictor["terms"]:
             values = VIEWS[term["view"]](first, second) ** term["power"]
             log_odds += term["weight"] * _zero_if_missing(values - term["center"])
-    return np.exp(-np.logaddexp(0, -log_odds))
+    return expit(log_odds)
 
 
 def fit(

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, stdtr
 
-from covstudy.analysis.groups import MAX_LEVELS, MIN_SUBJECTS
+from covstudy.analysis.covariates import MAX_LEVELS
 from covstudy.analysis.intervals import degrees_of_freedom, t_quantile
+from covstudy.analysis.levels import short_labels
 from covstudy.analysis.logistic import sample_groups
 from covstudy.analysis.questions import VIEWS, Features, Flags, Floats, Indices, Key, Question
-from covstudy.analysis.significance import midranks
+from covstudy.analysis.significance import MIN_SUBJECTS, midranks
 
 MAX_ROWS = 50_000  # Of each group.
 SUBJECT_BLOCK = 500
@@ -146,7 +147,8 @@ def _in_quartile_steps(values: Floats) -> tuple[Floats, str]:
         low, high = values.min(), values.max()
     ranks = midranks(values[None])[0]
     step = ranks[values == high][0] - ranks[values == low][0]
-    return (ranks - ranks.mean()) / step, f"{high:.4g} against {low:.4g}"
+    text = short_labels(np.array([low, high]))
+    return (ranks - ranks.mean()) / step, f"{text[high]} against {text[low]}"
 
 
 def _is_collinear(column: Floats, others: Floats) -> bool:

@@ -1,12 +1,13 @@
 """Test every predictor against a question, and pick out the distinct findings."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bic import Map
 from covstudy.analysis.questions import Features, Flags, Floats, Key, Question
 from covstudy.analysis.significance import (
     ALPHA,
@@ -18,7 +19,6 @@ from covstudy.analysis.significance import (
     within_subjects,
 )
 
-Map = Callable[..., Iterable]
 Test = Callable[[Floats, Cells], Mapping[str, NDArray]]
 
 BLOCK_VALUES = 2**17  # Columns are tested in blocks that stay in the processor's cache.
@@ -117,12 +117,11 @@ def _rank_correlation(first: Floats, second: Floats) -> float:
 
 
 def _fifths(values: Floats, in_b: Flags) -> tuple[float, ...]:
-    """Cut off both ends. Tied values stay together, so an end can hold more than a fifth."""
+    """Cut off both ends. Tied values stay together, so an end may not be just a fifth."""
     quantile = partial(np.nanquantile, values)
     low, high = quantile(0.2, method="lower"), quantile(0.8, method="higher")
-    if low == high and (values > high).sum() >= (values < low).sum():
-        high = values[values > high].min()
-    elif low == high:
-        low = values[values < low].max()
+    if low == high:  # One value fills the middle. It is an end only if nothing lies beyond it.
+        below, above = values[values < low], values[values > high]
+        low, high = below.max() if len(below) else low, above.min() if len(above) else high
     bottom, top = in_b[values <= low], in_b[values >= high]
     return low, len(bottom), bottom.mean(), high, len(top), top.mean()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
+from covstudy.analysis.intervals import degrees_of_freedom
 from covstudy.analysis.questions import Flags, Floats, Indices
 
 ALPHA = 0.05
@@ -117,9 +118,7 @@ def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
 
     influence = (rank_sums - counts * mean_rank) / n / np.sqrt(1 - share)
     sandwich = np.sqrt(((influence[0] - influence[1]) ** 2).sum(axis=1))
-    leverage = share**2 / (1 - share)
-    inverse_freedom = (share**2 - leverage**2).sum(axis=2) + leverage.sum(axis=2) ** 2
-    freedom = 1 / inverse_freedom.max(axis=0)
+    freedom = degrees_of_freedom(share).min(axis=0)
 
     per_subject = counts.sum(axis=0)
     n_subjects = (per_subject > 0).sum(axis=1)

@@ -51,6 +51,11 @@ class Glossary:
     def regions_of(self, predictor: str) -> Sequence[str]:
         return self.predictors[predictor].regions if predictor in self.predictors else ()
 
+    def column_of(self, predictor: str) -> str:
+        while self.is_level(predictor) and "=" in predictor:
+            predictor = predictor.rpartition("=")[0]
+        return predictor
+
     def is_level(self, predictor: str) -> bool:
         return predictor not in self.columns
 

@@ -36,7 +36,7 @@ def p_value(p: float | None) -> str:
 def number(value: float | None, digits: int = 3) -> str:
     if value is None or is_missing(value):
         return MISSING
-    text = f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e9 else f"{value + 0:.{digits}g}"
+    text = f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e9 else f"{value + 0.0:.{digits}g}"
     return text.replace("-", "−")
 
 

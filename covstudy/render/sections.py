@@ -142,9 +142,7 @@ class Section:
         """The metadata whose rates are shown: what was most significant, and the crossed column."""
         gaps = rows(self.tables, "group_gaps", matcher=self.name)
         columns = {row["column"] for row in gaps}
-        names = (
-            name if name in columns else name.partition("=")[0] for name in self.tests["predictor"]
-        )
+        names = (self.words.column_of(name) for name in self.tests["predictor"])
         shown = [name for name in dict.fromkeys(names) if name in columns][:MAX_GROUP_COLUMNS]
         crossed = " × ".join(self.about["settings"]["cross"])
         return shown + [crossed] * (crossed in columns)

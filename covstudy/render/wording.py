@@ -1,6 +1,6 @@
 """The sentences of the summary. They say what goes with failure, and never what causes it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,7 @@ from covstudy.render.numbers import count, fixed, number, percent
 
 About = Mapping[str, Any]
 
-MIN_SUBJECTS = 3
-FEW_FAILURES = 30
+FEW = 30
 NEARLY_ALL = 0.9
 
 # Per view: the pairs at the low end and at the high end; then each end again, in short.
@@ -73,14 +72,16 @@ def sentence(finding: Mapping[str, Any], about: About, words: Glossary) -> Sente
         end, others = ENDS[view][worse], SHORT_ENDS.get(view, OTHER_SHORT_ENDS)[1 - worse]
     else:
         end, others = FLAG_ENDS[view][worse], "the other end" if view == "diff" else "the rest"
-        label += "" if words.is_level(predictor) else f" = {number(finding['flag'])}"
+        label += "" if words.is_level(predictor) else f" = {finding['flag']:.15g}"
 
     matchers = about["questions"][finding["question"]]["matchers"]
     verb = "fail" if len(matchers) == 1 else f"go to {matchers[1]}"
     before, after = end.split("{}")
+    sizes = finding["low_pairs"], finding["high_pairs"]
+    few = [f" (of {count(size, unit(about))})" if size < FEW else "" for size in sizes]
     after += (
-        f" {verb} {percent(rates[worse])} of the time, "
-        f"against {percent(rates[1 - worse])} for {others}."
+        f" {verb} {percent(rates[worse])} of the time{few[worse]}, "
+        f"against {percent(rates[1 - worse])} for {others}{few[1 - worse]}."
     )
     is_table = about["kind"] == "screen"
     within = WITHIN[finding["within"]].format(
@@ -109,16 +110,17 @@ def success(about: About) -> str:
     return f"A pair succeeds when its target comes at rank {settings['rank']} or better."
 
 
-def caution(question: str, about: About, n_findings: int) -> str:
-    """Say why little or nothing was found, and what to try."""
+def caution(question: str, about: About, counts: Mapping[str, int], untested: Iterable[str]) -> str:
+    """Say why little or nothing was found, and what to try. `untested` are the tests' notes."""
+    n_findings = counts["found"]
     rates = about["questions"][question]
     n_b, n_a = rates["events"], rates["pairs"] - rates["events"]
     weakest = ""
     if about["kind"] == "run" and "weakest" not in about["settings"]:
         weakest = " To study its weakest pairs instead, run again with --weakest 0.1."
     alone = len(rates["matchers"]) == 1
-    few_subjects = rates["subjects_with_events"] < MIN_SUBJECTS
-    if alone and n_b < n_a and (few_subjects or (n_b < FEW_FAILURES and not n_findings)):
+    few_subjects = not counts["tested"] and any("group B" in reason for reason in untested)
+    if alone and n_b < n_a and (few_subjects or (n_b < FEW and not n_findings)):
         failures = f"{count(n_b, 'failure')} in {count(rates['subjects_with_events'], 'subject')}"
         return f"Too few failures to test well: {failures}.{weakest}"
     if alone and rates["rate"] > NEARLY_ALL and "fmr" in about["settings"]:
@@ -128,12 +130,14 @@ def caution(question: str, about: About, n_findings: int) -> str:
         )
     if n_findings:
         return ""
-    if alone and n_a < min(n_b, FEW_FAILURES):
+    if alone and n_a < min(n_b, FEW):
         return f"Too few successes to test well: {count(n_a)}.{weakest}"
     if not about["views"]:
         return "There is nothing to test. Give the images as SOURCE, or add --metadata."
-    if not alone and min(n_a, n_b) < FEW_FAILURES:
+    if not alone and min(n_a, n_b) < FEW:
         return "Too few pairs go to one of them to test well."
+    if not counts["tested"]:
+        return f"Nothing could be tested: {'; '.join(untested)}."
     return (
         "Nothing was found: no predictor separates the two groups at q < 0.05. "
         "An effect too small for this many subjects is still possible."
@@ -154,11 +158,18 @@ def notes(about: About) -> list[str]:
     """Return what a reader must know about the inputs and the protocol."""
     said = list(about["notes"])
     counts, settings, training = about["counts"], about["settings"], about.get("training")
+    own = [name for name, option in about["matchers"].items() if option != "--matcher"]
+    if training and own and counts["skipped"]:
+        said.append(
+            f"The built-in engines cannot score the {count(counts['skipped'], 'unusable image')}. "
+            f"So their pairs fail for the engines, and they are impostors for {' and '.join(own)} "
+            "alone. For a comparison on equal terms, give their --eyes or --exclude them."
+        )
     if training and training["source"] is None:
-        if own := [name for name, option in about["matchers"].items() if option != "--matcher"]:
+        if own:
             said.append(
-                f"The built-in engines rank each half of the subjects apart, and all matchers face "
-                f"the same impostors. That halves the gallery of {' and '.join(own)} too; --train "
+                f"The built-in engines rank each half of the subjects apart, and all matchers get "
+                f"the same gallery. That halves the gallery of {' and '.join(own)} too; --train "
                 "keeps it whole."
             )
     elif training and (training["shared_images"] or training["shared_subjects"]):
@@ -190,14 +201,15 @@ def planted(item: Mapping[str, Any], words: Glossary) -> str:
 
 def match_rule(row: Mapping[str, Any], about: About) -> str:
     """Give a threshold on the scale of the user's own scores."""
-    option = about["matchers"][row["matcher"]]
-    # With no false match allowed, the threshold lies a hair beyond the best impostor's score.
-    above, below = "><" if "fmr" in about["settings"] and row["fmr"] == 0 else "≥≤"
+    option, threshold = about["matchers"][row["matcher"]], round(row["threshold"], 30)
+    # A threshold can lie a hair short of a score that must not match, and print as that score.
+    hair = 0 < float(f"{threshold:.12g}") - row["threshold"] <= 1e-15 * max(abs(threshold), 1)
+    above, below = "><" if hair or ("fmr" in about["settings"] and row["fmr"] == 0) else "≥≤"
     if option == "--embeddings" and about["settings"]["metric"] == "cosine":
-        return f"cosine {above} {number(-row['threshold'], 6)}"
+        return f"cosine {above} {number(-threshold, 6)}"
     if option == "--similarities":
-        return f"similarity {above} {number(-row['threshold'], 6)}"
-    return f"distance {below} {number(row['threshold'], 6)}"
+        return f"similarity {above} {number(-threshold, 6)}"
+    return f"distance {below} {number(threshold, 6)}"
 
 
 def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[str]:
@@ -221,7 +233,8 @@ def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[st
         if row["after"] is not None:
             change = "fall" if row["after"] < row["before"] else "go"
             said.append(
-                f"Reject the worst 10% of {things} and failures {change} from "
+                f"Reject the worst {percent(row['rejected'] / row['images'])} of {things} and "
+                f"failures {change} from "
                 f"{percent(row['before'], 1)} to {percent(row['after'], 1)}. That keeps "
                 f"{percent(row['pairs_left'] / row['pairs'])} of the {unit(about)}s, and leaves "
                 f"{count(row['subjects_lost'])} of {count(row['subjects'], 'subject')} with none."

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.groups import MAX_LEVELS
+from covstudy.analysis.covariates import MAX_LEVELS
 from covstudy.errors import InputError
 
 log = logging.getLogger("covstudy")

@@ -5,7 +5,6 @@ from covstudy.analysis import diagnosis
 from covstudy.analysis.covariates import find_column
 from covstudy.imagestats import PREDICTORS
 from covstudy.study import settings
-from covstudy.study.examining import stack
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study, saved
 from covstudy.study.settings import Location, Names
 from covstudy.workers import start
@@ -50,7 +49,7 @@ def diagnose(
             seed=seed,
             map=workers.map("Fitting models"),
         )
-    study.tables |= {name: stack([table]) for name, table in tables.items()}
+    study.tables |= tables
     study.documents["model"] = store.plain({"format": MODEL_FORMAT, "models": models})
     study.about["diagnosis"] = {"adjust": adjusted, "seed": seed}
     return saved(study, study.folder)

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 import bic
-from covstudy import inputs
 from covstudy.analysis.identification import best_ranks, cmc_table, rank_one
 from covstudy.analysis.questions import Flags, Floats, Indices
 from covstudy.comparisons import Comparisons
@@ -96,7 +95,7 @@ def evaluate(
         permutation, permuted = permute(lineup, trials, seed, workers)
 
     used = {"aligned": aligned, "shrink": recipe.shrink, "metric": metric, "seed": seed}
-    excluded = [inputs.shareable(glob, 2) for glob in settings.as_list(exclude)]
+    excluded = settings.recorded_globs(exclude)
     sizes = [(half.in_gallery & in_gallery).sum() for half in lineup.halves]
     about = {
         "source": tested.name,

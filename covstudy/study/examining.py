@@ -1,14 +1,10 @@
 """Put a study's questions to its predictors, and add the answers to its tables."""
 
-from collections.abc import Iterable
-
-import numpy as np
-import pandas as pd
-
 from covstudy import store
 from covstudy.analysis import failures, groups
 from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.screening import distinct_findings, screen
+from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.analysis.suspects import suspect_labels
 from covstudy.study.result import Study
 from covstudy.study.settings import UNMEASURED
@@ -70,18 +66,3 @@ def _add_hardest(study: Study, matchers: list[str]) -> None:
     }
     for table, make in makers.items():
         study.tables[table] = per_matcher({name: make(name) for name in matchers})
-
-
-def per_matcher(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    table = stack(table.assign(matcher=name) for name, table in tables.items())
-    return table[["matcher", *table.columns.drop("matcher")]]
-
-
-def stack(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Concatenate, with empty text as missing, which is how a CSV file gives it back."""
-    tables = list(tables)
-    filled = [table for table in tables if len(table)] or tables[:1]
-    table = pd.concat(filled, ignore_index=True)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].where(table[name] != "", np.nan)
-    return table

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from covstudy.cache import Cache
 from covstudy.errors import InputError
 from covstudy.imagestats import PREDICTORS, Job, Measurement, Recipe, measure_batch
-from covstudy.inputs import shareable
+from covstudy.inputs import EYE_COLUMNS, shareable
 from covstudy.workers import Workers
 
-EYES = ["left_x", "left_y", "right_x", "right_y"]
 BATCH_SIZE = 64
 IMAGES_WORTH_PROCESSES = 4000
 MAX_UNUSABLE_SHARE = 0.2
@@ -48,6 +47,11 @@ class Faces:
     def usable(self) -> NDArray[np.bool_]:
         return self.problem == ""
 
+    @property
+    def measured(self) -> NDArray[np.bool_]:
+        """Usable, and not merely a name without a file."""
+        return self.usable & (self.digest != b"")
+
     def only_usable(self) -> "Faces":
         kept = self.usable
         eyes, predictors = (t[kept].reset_index(drop=True) for t in (self.eyes, self.predictors))
@@ -55,7 +59,7 @@ class Faces:
 
 
 def jobs_for(images: pd.DataFrame) -> list[Job]:
-    eyes = images[EYES].to_numpy(float)
+    eyes = images[EYE_COLUMNS].to_numpy(float)
     given = np.isfinite(eyes).all(axis=1)
     return [
         Job(name, source, tuple(position) if is_given else None, None)
@@ -71,7 +75,7 @@ def measure_faces(
     """Measure the rows of a listing that have a file. The others get missing values."""
     names = [*(predictor.name for predictor in PREDICTORS), *recipe.extra]
     values = np.full((len(images), len(names)), np.nan)
-    eyes = np.full((len(images), len(EYES)), np.nan)
+    eyes = np.full((len(images), len(EYE_COLUMNS)), np.nan)
     problem, digest = np.full(len(images), "", object), np.full(len(images), b"", object)
     vectors = np.zeros((len(images), 0), np.float32)
     first_with: dict[bytes, str] = {}
@@ -98,7 +102,7 @@ def measure_faces(
                 vectors = np.zeros((len(images), len(face.vector)), np.float32)
             vectors[row] = face.vector
     predictors = pd.DataFrame(values, columns=names, copy=False)
-    return Faces(pd.DataFrame(eyes, columns=EYES), predictors, problem, digest, vectors)
+    return Faces(pd.DataFrame(eyes, columns=EYE_COLUMNS), predictors, problem, digest, vectors)
 
 
 def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iterator[Measurement]:

@@ -17,9 +17,9 @@ from covstudy.analysis.covariates import belongs_to_subjects
 from covstudy.analysis.questions import Flags, Indices
 from covstudy.errors import MAX_COLUMNS, InputError, refuse_beyond
 from covstudy.imagestats import PREDICTORS
+from covstudy.inputs import EYE_COLUMNS
 from covstudy.matchers import ScoreList, Vectors
 from covstudy.study.columns import with_distinct_names, without_unused_levels
-from covstudy.study.faces import EYES
 from covstudy.study.settings import Location, Named, Names, Source, as_list, named_sources
 
 # Past this many multiplications, embeddings are compared in single precision, at twice the speed.
@@ -91,7 +91,7 @@ class ImageSet:
             return
         eyes, join = inputs.read_eyes(source, self.images["image"])
         given = np.isfinite(eyes).all(axis=1)
-        self.images.loc[given, EYES] = eyes[given]
+        self.images.loc[given, EYE_COLUMNS] = eyes[given]
         if join:
             self.notes.append(str(join))
 
@@ -107,7 +107,9 @@ class ImageSet:
         self.metadata = pd.concat([self._without_stale(t, measured) for t in tables], axis=1)
         remedy = "Leave out the columns that you do not want tested."
         refuse_beyond(MAX_COLUMNS, self.metadata.shape[1], "columns", "The metadata", remedy)
-        metadata, notes = with_distinct_names(self.metadata, ["image", "subject", *EYES, *measured])
+        metadata, notes = with_distinct_names(
+            self.metadata, ["image", "subject", *EYE_COLUMNS, *measured]
+        )
         self.metadata = without_unused_levels(metadata)
         self.notes += notes
         if has_file.any() and not has_file.all():  # Templates take after their subjects.
@@ -121,7 +123,7 @@ class ImageSet:
             return table
         if measured:
             self.notes.append("The predictors of an earlier study were measured again.")
-        return table.drop(columns=[*EYES, *measured], errors="ignore")
+        return table.drop(columns=[*EYE_COLUMNS, *measured], errors="ignore")
 
     def add_matcher(self, own: OwnMatcher) -> None:
         """Find the matcher's images among ours. Its templates, which have no image, become rows."""
@@ -245,4 +247,4 @@ def share_eyes(source: Source, training: ImageSet, tested: ImageSet) -> None:
     with suppress(InputError):  # It was read for SOURCE, so it merely names no training image.
         training.add_eyes(source)
     if training.notes:
-        training.images.loc[other_file, EYES] = before.loc[other_file, EYES]
+        training.images.loc[other_file, EYE_COLUMNS] = before.loc[other_file, EYE_COLUMNS]

@@ -16,7 +16,7 @@ from covstudy.study.settings import Criterion
 from covstudy.workers import Workers
 
 OTHER_OPTION = {"--similarities": "--distances", "--distances": "--similarities"}
-FEW_FALSE_MATCHES = 10
+FEW_FALSE_MATCHES = 20  # Ten, where both directions of a comparison are counted.
 
 
 @dataclass
@@ -114,6 +114,8 @@ def _decide(
     threshold, reached = matches.threshold, matches.fmr
     if criterion.kind == "weakest":
         threshold = float(np.quantile(mated, 1 - criterion.value))
+        if (mated > threshold).sum() < int(criterion.value * len(mated) + 1e-9):
+            threshold = float(np.nextafter(threshold, -np.inf))  # A tie counts against the mate.
     if matches.n_impostors and (has_levels or criterion.kind == "weakest"):
         count: Callable = tally.add_all if matches.acquired_all else tally.add_listed
         count(*matches.acquired)

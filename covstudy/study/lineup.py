@@ -125,7 +125,7 @@ def line_up(
         faces = faces.only_usable()
         comparisons = _comparisons(tested, brought)
 
-    measured = faces.usable & tested.images["file"].notna().to_numpy()
+    measured = faces.measured
     halves, about = [comparisons], None
     if training is not None:
         sets, about = _separate_training(training, tested, faces, recipe, seed, workers)

@@ -1,28 +1,24 @@
 """`run` and `measure`: from face images, or the user's scores, to a study."""
 
-import base64
 import logging
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from covstudy import folders, inputs, store
-from covstudy.analysis.covariates import belongs_to_subjects, choose_crossed, with_crossed
-from covstudy.analysis.pairs import Cap, mirrors, sample_per_subject
-from covstudy.analysis.questions import ORDERED_VIEWS, UNORDERED_VIEWS
-from covstudy.imagestats import PREDICTORS, Recipe, thumbnail
+from covstudy import folders, store
+from covstudy.analysis.levels import choose_crossed, with_crossed
+from covstudy.imagestats import PREDICTORS, Recipe
 from covstudy.study import settings
-from covstudy.study.examining import examine, per_matcher, stack
-from covstudy.study.faces import describe_skipped, jobs_for, measure_faces, skipped_images
+from covstudy.study.assembling import assemble, thumbnails
+from covstudy.study.examining import examine
+from covstudy.study.faces import describe_skipped, measure_faces, skipped_images
 from covstudy.study.gathering import gather, read_own_matchers
-from covstudy.study.judging import Judgement, judge
-from covstudy.study.lineup import Lineup, line_up, training_set
-from covstudy.study.result import Study, check_destination, new_study, saved
-from covstudy.study.settings import UNMEASURED, Criterion, Functions, Location, Named, Names, Source
+from covstudy.study.judging import judge
+from covstudy.study.lineup import line_up, training_set
+from covstudy.study.result import Study, check_destination, saved
+from covstudy.study.settings import UNMEASURED, Functions, Location, Named, Names, Source
 from covstudy.workers import start
 
 log = logging.getLogger("covstudy")
@@ -101,19 +97,19 @@ def run(
         levels = with_crossed(lineup.tested.metadata, crossed)
         judgement = judge(lineup.halves, lineup.matchers, options, criterion, levels, workers)
 
-        study = _assemble(lineup, judgement, criterion, cap, seed)
+        study = assemble(lineup, judgement, criterion, cap, seed)
         study.about["matchers"] = {name: options.get(name, "--matcher") for name in lineup.matchers}
         study.about["settings"] |= {
             "aligned": aligned,
             "pixels": pixels,
             "shrink": recipe.shrink,
             "metric": metric,
-            "exclude": [inputs.shareable(glob, 2) for glob in settings.as_list(exclude)],
+            "exclude": settings.recorded_globs(exclude),
             "cross": crossed,
         }
         examine(study, workers)
     if faces:
-        study.documents["thumbnails"] = _thumbnails(study, lineup, recipe)
+        study.documents["thumbnails"] = thumbnails(study, lineup, recipe)
     return saved(study, out)
 
 
@@ -157,85 +153,3 @@ def measure(
 
 def _measured_names(recipe: Recipe) -> list[str]:
     return [*(predictor.name for predictor in PREDICTORS), *recipe.extra, UNMEASURED]
-
-
-def _assemble(
-    lineup: Lineup, judgement: Judgement, criterion: Criterion, cap: Cap, seed: int
-) -> Study:
-    tested, faces = lineup.tested, lineup.faces
-    has_file = tested.images["file"].notna().to_numpy()
-    measured = faces.predictors if has_file.any() else faces.predictors[[]]
-    if not faces.usable.all():
-        measured = measured.assign(**{UNMEASURED: (~faces.usable).astype(int)})
-    images = pd.concat(
-        [tested.images[["image", "subject"]], faces.eyes, tested.metadata, measured], axis=1
-    )
-
-    views: Sequence[str] = ORDERED_VIEWS if criterion.kind == "rank" else UNORDERED_VIEWS
-    if lineup.is_template[judgement.target].all() and not lineup.is_template.all():
-        views = ["probe"]  # Enrolled models have no image to measure.
-    of_subjects = belongs_to_subjects(tested.metadata, tested.subject)
-    column_views = {name: ["value"] if fixed else views for name, fixed in of_subjects.items()}
-
-    pairs, cap = _pairs_table(images, judgement, list(lineup.matchers), criterion, cap, seed)
-    about = {
-        "source": tested.name,
-        "settings": {criterion.kind: criterion.value, "pairs_per_subject": cap, "seed": seed},
-        "counts": lineup.counts() | {"pairs": len(pairs), "screened": pairs["screened"].sum()},
-        "training": lineup.training,
-        "notes": tested.notes + judgement.notes,
-        "measured": list(measured),
-        "metadata": list(tested.metadata),
-        "pair_views": views,
-        "views": dict.fromkeys(measured, views) | column_views,
-    }
-    tables = {"images": images, "pairs": pairs, "skipped": lineup.skipped}
-    if judgement.thresholds:
-        tables["thresholds"] = pd.DataFrame(judgement.thresholds)
-    if judgement.det:
-        tables["det"] = stack(judgement.det)
-    if judgement.false_matches:
-        tables["false_matches"] = per_matcher(judgement.false_matches)
-    return new_study("run", about, tables)
-
-
-def _pairs_table(
-    images: pd.DataFrame,
-    judgement: Judgement,
-    matchers: list[str],
-    criterion: Criterion,
-    cap: Cap,
-    seed: int,
-) -> tuple[pd.DataFrame, int]:
-    probe, target, columns = judgement.probe, judgement.target, judgement.columns
-    screened = np.ones(len(probe), bool)
-    if criterion.kind != "rank":
-        scores = np.stack([columns[f"{name}.distance"] for name in matchers])
-        screened = ~mirrors(probe, target, scores)
-    subject = pd.factorize(images["subject"])[0][probe]
-    screened[screened.copy()], cap = sample_per_subject(subject[screened], cap, seed)
-
-    names = partial(images["image"].array.take, allow_fill=True)
-    table = {
-        "probe": names(probe),
-        "target": names(target),
-        "subject": images["subject"].array.take(probe),
-        "half": judgement.half,
-        "screened": screened.astype(np.int64),
-        **columns,
-    }
-    table |= {f"{name}.impostor": names(columns[f"{name}.impostor"]) for name in matchers}
-    return pd.DataFrame(table, copy=False), cap
-
-
-def _thumbnails(study: Study, lineup: Lineup, recipe: Recipe) -> dict[str, str]:
-    """Return the faces that the report shows, as base64 JPEG by image name."""
-    listed = [study.tables[name] for name in ("hardest_images", "hardest_pairs", "suspects")]
-    names = pd.concat(
-        table[column].astype(object)
-        for table in listed
-        for column in table.columns.intersection(["image", "probe", "target", "impostor"])
-    )
-    images = lineup.tested.images.assign(**lineup.faces.eyes)
-    shown = images[images["image"].isin(names) & images["file"].notna() & lineup.faces.usable]
-    return {job.name: base64.b64encode(thumbnail(job, recipe)).decode() for job in jobs_for(shown)}

@@ -26,8 +26,7 @@ def permute(
     """Return what was done and its tables or, under "impossible", why nothing was."""
     allowed = [half.is_probe & half.in_gallery for half in lineup.halves]
     if lineup.engines:
-        measured = lineup.faces.usable & lineup.tested.images["file"].notna().to_numpy()
-        allowed = [flags & measured for flags in allowed]
+        allowed = [flags & lineup.faces.measured for flags in allowed]
     subject = lineup.halves[0].subject
     n_replicates, n_eligible = _replicates(subject, allowed)
     if not n_replicates:

@@ -13,10 +13,12 @@ from covstudy.analysis import logistic
 from covstudy.analysis.covariates import column_of, find_column, predictor_named
 from covstudy.analysis.questions import Flags
 from covstudy.errors import InputError
+from covstudy.imagestats import Recipe
+from covstudy.inputs import EYE_COLUMNS
 from covstudy.study import settings
 from covstudy.study.columns import in_levels_of, with_distinct_names
 from covstudy.study.diagnosing import MODEL_FORMAT
-from covstudy.study.faces import EYES, describe_skipped, measure_faces, skipped_images
+from covstudy.study.faces import describe_skipped, measure_faces, skipped_images
 from covstudy.study.gathering import ImageSet
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study
 from covstudy.study.settings import Location, Source
@@ -40,7 +42,8 @@ def predict(
     """Return each new pair's probability of failure, by the models of a diagnosed study.
 
     `pairs` has the columns `probe` and `target`: image paths, relative to it or to `images`. They
-    are measured as the study's were. A name that is no file but is in the study takes the study's
+    are measured as the study's were, with the eyes in `eyes`, else the study's for its own images,
+    else detected ones. A name that is no file but is in the study takes the study's
     values. For a study of a plain table, `pairs` has that table's columns instead.
 
     The result has a column `QUESTION.probability` per model: of failure or, for two matchers, of
@@ -113,7 +116,7 @@ def _find_images(listed: inputs.Pairs, names: pd.Index, folder: Path, study: Stu
         for probe, target, subject in listed.table.dropna().to_numpy():
             subject_of[probe] = subject_of[target] = subject
     images = pd.DataFrame({"image": names, "subject": [subject_of.get(n, n) for n in names]})
-    images["file"], images[EYES] = pd.Series(files, dtype=object), np.nan
+    images["file"], images[EYE_COLUMNS] = pd.Series(files, dtype=object), np.nan
     new = ImageSet(listed.name, images, pd.DataFrame(index=images.index))
     if measured and None in files:
         new.notes.append(
@@ -132,7 +135,15 @@ def _describe_images(
     if study.about["measured"]:
         used = study.about["settings"]
         recipe = settings.make_recipe(used["aligned"], eyes, used["pixels"], None)
+        if study.about["counts"]["eyes_given"]:
+            _reuse_eyes(new, study, recipe, workers)
         faces = measure_faces(new.images, recipe, workers, keep_copies=True)
+        detected = new.images["left_x"].isna() & faces.eyes["left_x"].notna()
+        if study.about["counts"]["eyes_given"] and detected.any():
+            new.notes.append(
+                f"The study's eyes were given, but those of {detected.sum():,} new images had to "
+                "be detected. The model fits better if you give them the same way, with --eyes."
+            )
         if len(skipped := skipped_images(new.images, faces, new.name, any_share=True)):
             new.notes.append(describe_skipped(skipped))
         has_file = new.images["file"].notna()
@@ -151,3 +162,19 @@ def _describe_images(
     for note in new.notes:
         log.warning(note)
     return covariates, usable
+
+
+def _reuse_eyes(new: ImageSet, study: Study, recipe: Recipe, workers: Workers) -> None:
+    """Give the study's own images the eyes that they had there."""
+    try:
+        rows, _ = inputs.match_names(new.images["image"], study.images["image"], new.name)
+    except InputError:  # None has the name of one of them.
+        return
+    namesakes = np.flatnonzero((rows >= 0) & new.images["left_x"].isna())
+    studied = study.images.iloc[rows[namesakes]]
+    trial = new.images.iloc[namesakes].copy()
+    trial[EYE_COLUMNS] = studied[EYE_COLUMNS].to_numpy()
+    # A name proves nothing, so an image is the study's only if it measures the same.
+    measured = measure_faces(trial, recipe, workers, keep_copies=True).predictors
+    same = np.isclose(measured, studied[measured.columns], equal_nan=True).all(axis=1)
+    new.images.loc[trial.index[same], EYE_COLUMNS] = trial.loc[same, EYE_COLUMNS]

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from covstudy import __version__, folders, render, store
-from covstudy.analysis.covariates import features_of, with_crossed
+from covstudy.analysis.covariates import features_of
 from covstudy.analysis.distributions import cards
+from covstudy.analysis.levels import with_crossed
 from covstudy.analysis.questions import Features, Question, ask
 from covstudy.errors import InputError
 from covstudy.imagestats import ELLIPSE, PREDICTORS, REGIONS

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from covstudy import folders
 from covstudy.errors import InputError
 from covstudy.imagestats import PREDICTORS, Recipe
+from covstudy.inputs import EYE_COLUMNS, shareable
 from covstudy.matchers import check_engine_names
 from covstudy.store import ABOUT
 
@@ -100,7 +101,7 @@ def make_recipe(
         raise InputError(f"--pixels is {pixels}. Give aligned or normalized.")
     if shrink is not None and at_least(1, "--shrink", shrink) > MAX_SHRINK:
         raise InputError(f"--shrink is {shrink}. Give a number from 1 to {MAX_SHRINK}.")
-    taken = {"image", "subject", "left_x", "left_y", "right_x", "right_y", UNMEASURED}
+    taken = {"image", "subject", *EYE_COLUMNS, UNMEASURED}
     for name in (taken | {predictor.name for predictor in PREDICTORS}) & set(predictors or ()):
         raise InputError(f"{name} is already a column of images.csv. Rename your predictor.")
     return Recipe(aligned, pixels, shrink, dict(predictors or {}))  # type: ignore[arg-type]
@@ -129,6 +130,10 @@ def named_sources(option: str, named: Named) -> list[tuple[str, Source]]:
                 f'{option[2:]}={{"NAME": source}}.'
             )
     return [(name, file) for name, _, file in (text.partition("=") for text in texts)]
+
+
+def recorded_globs(exclude: Names) -> list[str]:
+    return [shareable(glob, 2) for glob in as_list(exclude)]
 
 
 def as_list(given: Any) -> list:

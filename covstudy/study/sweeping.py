@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covstudy import inputs
 from covstudy.analysis import configurations
 from covstudy.analysis.identification import draw_replicates
 from covstudy.analysis.questions import Indices
@@ -88,7 +87,7 @@ def sweep(
 
         runs = pd.concat(workers.map("Sweeping")(repeat, range(repeats)), ignore_index=True)
 
-    excluded = [inputs.shareable(glob, 2) for glob in settings.as_list(exclude)]
+    excluded = settings.recorded_globs(exclude)
     used = {"aligned": aligned, "shrink": shrink, "exclude": excluded}
     design = {"replicates": n_replicates, "eligible": n_eligible, "gallery": [n_tested]}
     about = {

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy import inputs
-from covstudy.analysis.covariates import choose_crossed
+from covstudy.analysis.levels import choose_crossed
 from covstudy.analysis.pairs import sample_per_subject
 from covstudy.errors import InputError
 from covstudy.study import settings

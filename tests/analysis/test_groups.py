@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from covstudy.analysis.groups import FalseMatchTally, as_levels, cross, group_rates, spread
+from covstudy.analysis.groups import FalseMatchTally, group_rates, spread
 from covstudy.analysis.intervals import rate_interval, two_subject_rate_interval
+from covstudy.analysis.levels import as_levels, cross
 from covstudy.analysis.questions import Question
 
 SUBJECT = np.repeat(np.arange(30), 4)

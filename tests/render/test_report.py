@@ -106,3 +106,50 @@ def test_users_text_stays_text():
         assert page.count("</script>") == 1
         assert "&lt;img src=x&gt;&#34;&amp;{{7*7}}" in page
     assert "<style>" not in study._repr_html_()
+
+
+def test_a_value_that_fills_the_middle_joins_neither_end():
+    yaw = np.repeat([-30, 0, 30], [100, 800, 100])
+    ok = np.arange(1000) % 10 >= np.repeat([8, 1, 0], [100, 800, 100])
+    said = " ".join(
+        str(covstudy.screen(pd.DataFrame({"ok": ok, "yaw": yaw}), outcome="ok")).split()
+    )
+    assert "lowest yaw fail 80% of the time, against 0% for those with the highest" in said
+
+
+def test_a_study_in_which_nothing_could_be_tested_says_why():
+    subject = np.arange(200) // 20
+    table = pd.DataFrame({"subject": subject, "ok": subject < 2, "x": np.arange(200)})
+    page = covstudy.screen(table, outcome="ok").html()
+    assert "Nothing could be tested: fewer than 3 subjects in group A." in page
+    assert "Nothing was found" not in page
+
+
+def test_the_share_that_is_really_rejected_is_given():
+    flag = np.arange(1000) < 40
+    table = pd.DataFrame({"ok": ~flag & (np.arange(1000) % 10 > 0), "year": 2018 + flag})
+    said = " ".join(str(covstudy.diagnose(covstudy.screen(table, outcome="ok"))).split())
+    assert "Reject the worst 4.0% of rows" in said
+    assert "with year = 2019 fail 100%" in said
+
+
+def test_tied_weakest_scores_fail_together_and_no_label_check_is_claimed():
+    scores = pd.DataFrame(
+        {"probe": [f"{n}_a" for n in range(40)], "score": np.arange(-9, 31).clip(0)}
+    )
+    scores["target"] = scores["probe"].str.replace("a", "b")
+    study = covstudy.run(similarities={"m": scores}, subject_pattern="(.*)_", weakest=0.1)
+    assert list(study.pairs["m.success"]) == list(study.pairs["m.distance"] < 0)
+    assert "Similarity > 0:" in str(study)
+    assert "Suspect labels" not in study.html()
+
+
+def test_predict_gives_a_studys_own_images_its_eyes_and_namesakes_none(demo, tmp_path, caplog):
+    study = covstudy.diagnose(covstudy.run(demo.folder / "faces/faces.csv"))
+    pairs, faces = study.pairs[["probe", "target"]].head(60), demo.folder / "faces"
+    given = covstudy.predict(study, pairs, images=faces, eyes=faces / "faces.csv")
+    pd.testing.assert_frame_equal(covstudy.predict(study, pairs, images=faces), given)
+    assert "had to be detected" not in caplog.text
+    others = covstudy.demo(tmp_path, subjects=24, seed=1).folder / "faces"
+    covstudy.predict(study, pairs, images=others)
+    assert "had to be detected" in caplog.text
