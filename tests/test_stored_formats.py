@@ -1,0 +1,47 @@
+"""What format 1 stored must open in every release. Never remake the fixtures: migrate instead."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bic
+import covstudy
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "fixtures/format-1", tmp_path / "stored")
+
+
+@pytest.mark.parametrize("kind", ["run", "screen", "evaluate", "sweep"])
+def test_a_study_opens_whole_and_renders(stored, kind):
+    study = covstudy.load(stored / kind)
+    files = {path.stem: pd.read_csv(path) for path in (stored / kind).glob("*.csv")}
+    assert set(study.tables) == set(files)
+    for name, table in files.items():
+        assert study.tables[name].shape == table.shape
+        numbers = table.select_dtypes("number").dropna(axis=1, how="all")
+        np.testing.assert_allclose(study.tables[name][numbers.columns].astype(float), numbers)
+    source = json.loads((stored / kind / "study.json").read_text())["source"]
+    assert source in covstudy.report(stored / kind).read_text(encoding="utf-8")
+    assert source in str(study)
+
+
+def test_models_predict_what_they_did(stored):
+    rows = pd.DataFrame({"x": [-1.0, 1.0], "g": ["b", "=a"]})
+    predicted = covstudy.predict(stored / "screen", rows)["ok.probability"]
+    assert list(predicted) == pytest.approx([0.7011665231425139, 0.25033996269082165])
+    study = covstudy.load(stored / "run")
+    predicted = covstudy.predict(study, study.pairs[["probe", "target"]].head(2))[
+        "mine.probability"
+    ]
+    assert list(predicted) == pytest.approx([0.48453975972282426, 0.4841864727924968])
+
+
+def test_a_saved_engine_scores_what_it_did(stored):
+    distances = bic.load(stored / "engine.npz").distance(np.eye(10)[:1], np.eye(10)[1:3])
+    assert list(distances[0]) == pytest.approx([0.9377162384101183, 2.280900930147474])
