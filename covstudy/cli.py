@@ -177,7 +177,7 @@ def screen(
 
 
 @command
-def report(folder: o.Folder, open: o.Open = False) -> None:
+def report(study: o.Folder, open: o.Open = False) -> None:
     """Render a study's report again, without the images."""
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -66,8 +67,8 @@ def start(jobs: int | None, scheduler: str | None = None, quiet: bool = False) -
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs is {jobs}. Give 1 or more, or leave it out to use all cores.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    console = Console(stderr=True)
-    shown = not quiet and (console.is_terminal or console.is_jupyter)
+    console = Console(stderr=True, force_jupyter=False)  # Bars in a notebook would need ipywidgets.
+    shown = not quiet and console.is_terminal and "ipykernel" not in sys.modules
     with ExitStack() as stack:
         # We spread blocks over the cores ourselves. A threaded BLAS would compete with that, and
         # would make the last digits depend on the number of cores.

@@ -61,7 +61,7 @@ def hardest_subjects(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -
     failed = pairs[f"{matcher}.success"] == 0
     columns = {"failures": failed, "pairs": 1, "badness": _badness(pairs, matcher)}
     table = _worst(pd.DataFrame(columns).groupby(pairs["subject"]).sum().reset_index())
-    theirs = pairs[failed & pairs["subject"].isin(table["subject"])].drop_duplicates("probe")
+    theirs = pairs[failed & pairs["subject"].isin(table["subject"])]
     rivals = theirs[f"{matcher}.impostor"].map(subject_of).dropna()
     commonest = rivals.groupby(theirs["subject"]).agg(lambda names: names.mode()[0])
     return table.assign(impostor_subject=table["subject"].map(commonest))

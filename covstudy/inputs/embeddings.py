@@ -31,6 +31,8 @@ class Embeddings:
 
 def read_embeddings(source: TableSource | Mapping | tuple) -> Embeddings:
     """Read an .npz file, a table, a mapping with image and embedding, or (names, vectors)."""
+    if isinstance(source, np.ndarray):
+        raise InputError("The embeddings need their images' names. Give (names, array).")
     if isinstance(source, tuple):
         source = dict(zip(("image", "embedding"), source, strict=False))
     if isinstance(source, Mapping):

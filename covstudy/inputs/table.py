@@ -163,9 +163,10 @@ class Table:
         names, missing = labels.names, [*NO_LABEL, ""]
         if set(lower) <= {*TRUTH, *missing, "na"}:
             missing.append("na")
-            # Yes, yes and TRUE are one answer, under the spelling that sorts last.
-            spelling = {TRUTH.get(name.lower()): name for name in sorted(names)}
-            names = np.array([spelling[TRUTH.get(name)] for name in lower], dtype=object)
+        if column not in self.categorical:
+            # F and f are one level, as are Yes and TRUE, under the spelling that sorts last.
+            spelling = {TRUTH.get(name.lower(), name.lower()): name for name in sorted(names)}
+            names = np.array([spelling[TRUTH.get(name, name)] for name in lower], dtype=object)
         levels = np.where(np.isin(lower, missing), np.array(None), names)
         return pd.Categorical(levels)[labels.codes]
 

@@ -141,6 +141,14 @@ def card_plot(distribution: Any) -> dict[str, Any]:
 
     boxes = zip(distribution.boxes.tolist(), BOX_MIDDLES, strict=True)
     box_a, box_b = (_box([x(value) for value in box], middle) for box, middle in boxes)
+    remark = "; outliers in end bars" * bool(distribution.below or distribution.above)
+    if not remark and not any(in_a[1:-1] + in_b[1:-1]):  # Quartiles of two values say nothing.
+        remark = "; below, the share at the right"
+        shares = (bins[-1] / sum(bins) for bins in (in_a, in_b))
+        box_a, box_b = (
+            _box([CARD_LEFT] * 3 + [round(CARD_LEFT + share * CARD_WIDTH)] * 2, middle)
+            for share, middle in zip(shares, BOX_MIDDLES, strict=True)
+        )
     return {
         "bars_a": _bars(heights),
         "bars_b": _bars(heights_b),
@@ -148,7 +156,7 @@ def card_plot(distribution: Any) -> dict[str, Any]:
         "box_b": box_b,
         "tallest": tallest,
         "ticks": [(round(CARD_LEFT + place * CARD_WIDTH), text) for place, text in axis.ticks],
-        "clipped": distribution.below or distribution.above,
+        "remark": remark,
     }
 
 

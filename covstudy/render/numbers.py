@@ -15,6 +15,8 @@ def percent(share: float | None, decimals: int = 0) -> str:
     """Write a share with enough digits that only none is 0%, and only all is 100%."""
     if share is None or is_missing(share):
         return MISSING
+    if 0 < share < 1e-8:
+        return "<0.000001%"
     margin = 100 * min(abs(share), abs(1 - share))
     if margin > 1e-12:
         decimals = max(decimals, (share < 0.5) - math.floor(math.log10(margin)))

@@ -1,5 +1,6 @@
 """The sentences of the summary. They say what goes with failure, and never what causes it."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ About = Mapping[str, Any]
 
 FEW = 30
 NEARLY_ALL = 0.9
+FAILURE_WORDS = re.compile("fail|error|miss|reject|wrong", re.IGNORECASE)
 
 # Per view: the pairs at the low end and at the high end; then each end again, in short.
 ENDS = {
@@ -116,7 +118,13 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
     rates = about["questions"][question]
     n_b, n_a = rates["events"], rates["pairs"] - rates["events"]
     weakest = ""
-    if about["kind"] == "run" and "weakest" not in about["settings"]:
+    if not about["views"]:
+        return "There is nothing to test. Give the images as SOURCE, or add --metadata."
+    if (
+        about["kind"] == "run"
+        and "weakest" not in about["settings"]
+        and min(n_a, n_b) < 0.1 * rates["pairs"]
+    ):
         weakest = " To study its weakest pairs instead, run again with --weakest 0.1."
     alone = len(rates["matchers"]) == 1
     few_subjects = not counts["tested"] and any("group B" in reason for reason in untested)
@@ -132,8 +140,6 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
         return ""
     if alone and n_a < min(n_b, FEW):
         return f"Too few successes to test well: {count(n_a)}.{weakest}"
-    if not about["views"]:
-        return "There is nothing to test. Give the images as SOURCE, or add --metadata."
     if not alone and min(n_a, n_b) < FEW:
         return "Too few pairs go to one of them to test well."
     if not counts["tested"]:
@@ -142,6 +148,11 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
         "Nothing was found: no predictor separates the two groups at q < 0.05. "
         "An effect too small for this many subjects is still possible."
     )
+
+
+def suspects(question: str, rows: Callable[..., list]) -> str:
+    n_images = len(rows("suspects", matcher=question))
+    return f"{count(n_images, 'image')} may be mislabelled: see Suspect labels." * bool(n_images)
 
 
 def unmeasured(question: str, about: About) -> str:
@@ -183,6 +194,8 @@ def notes(about: About) -> list[str]:
             f"A seeded sample of at most {settings['pairs_per_subject']} rows per subject is "
             f"tested: {count(counts['screened'])} of {count(counts['pairs'])}."
         )
+    if about["kind"] == "screen" and not settings["success"] and FAILURE_WORDS.search(own[0]):
+        said.append(f"If 1, true or yes in {own[0]} means failure, run again with --success 0.")
     if about["kind"] == "screen" and not settings["clustered"]:
         said.append(
             "Rows are taken as independent. If several come from one person, name the column "

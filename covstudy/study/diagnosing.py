@@ -2,7 +2,8 @@
 
 from covstudy import store
 from covstudy.analysis import diagnosis
-from covstudy.analysis.covariates import find_column
+from covstudy.analysis.covariates import find_column, with_too_many_levels
+from covstudy.errors import InputError
 from covstudy.imagestats import PREDICTORS
 from covstudy.study import settings
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study, saved
@@ -26,9 +27,11 @@ def diagnose(
     `adjust` names further columns that the odds ratios are adjusted for.
     """
     study, seed = as_study(study, *WITH_PREDICTORS), settings.at_least(0, "--seed", seed)
-    columns = study.covariates[list(study.about["views"])]
+    columns = study.covariates[[*study.about["metadata"], *study.about.get("measured", ())]]
     adjusted = [find_column(columns, name, "--adjust names") for name in settings.as_list(adjust)]
     adjusted = list(dict.fromkeys(adjusted))
+    for name, note in with_too_many_levels(columns[adjusted]).items():
+        raise InputError(f"--adjust {name}: that column is {note}. Group it, or make it a number.")
     findings = {
         question: list(zip(table["predictor"], table["view"], strict=True))
         for question, table in study.tables["findings"].groupby("question")

@@ -92,6 +92,9 @@ def _models_of(study: Study) -> Mapping[str, logistic.Model]:
     if not stored["models"]:
         reason = study.tables["model"]["note"].iloc[0]
         raise InputError(f"{where} has no model: {reason}. Study more subjects, or use --weakest.")
+    judged = study.tables["model"]
+    for question in judged.loc[judged["auc_low"] <= 0.5, "question"]:
+        log.warning(f"The model of {question} found nothing, so its probabilities mean little.")
     return stored["models"]
 
 

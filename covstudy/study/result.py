@@ -148,8 +148,11 @@ def as_study(study: Study | Location, *kinds: str) -> Study:
     return study
 
 
-def report(folder: Location) -> Path:
+def report(study: Study | Location) -> Path:
     """Render the report again from a study folder, without the images, and return its path."""
+    folder = study.folder if isinstance(study, Study) else study
+    if folder is None:
+        raise InputError("This study has no folder. Save it, or take its report from `.html()`.")
     path = Path(folder) / store.REPORT
     with store.holding(path.parent):
         folders.replace_file(path, load(folder).html().encode())

@@ -153,3 +153,25 @@ def test_predict_gives_a_studys_own_images_its_eyes_and_namesakes_none(demo, tmp
     others = covstudy.demo(tmp_path, subjects=24, seed=1).folder / "faces"
     covstudy.predict(study, pairs, images=others)
     assert "had to be detected" in caplog.text
+
+
+def test_a_column_that_cannot_be_tested_is_named_and_cannot_be_adjusted_for():
+    _, study = screened(x=lambda age, rng: age, day=lambda age, rng: [f"d{n}" for n in range(500)])
+    assert "Not tested, being text with more than 20 values: day." in " ".join(str(study).split())
+    with pytest.raises(covstudy.InputError, match="--adjust day"):
+        covstudy.diagnose(study, adjust="day")
+
+
+def test_levels_that_differ_in_case_are_one():
+    _, study = screened(sex=lambda age, rng: rng.choice(["F", "f", "M", "m"], 500))
+    assert list(study.screen["predictor"]) == ["sex=m"]
+
+
+def test_a_subjects_rival_is_counted_over_its_failed_pairs_and_suspects_are_announced():
+    rng = np.random.default_rng(0)
+    names, truth = [f"s{n // 6}_{n}" for n in range(240)], np.arange(240) // 6
+    truth[0] = 30
+    vectors = rng.normal(size=(40, 64))[truth] + 0.2 * rng.normal(size=(240, 64))
+    study = covstudy.run(embeddings={"m": (names, vectors)}, subject_pattern="(.*)_")
+    assert study.tables["hardest_subjects"].iloc[0]["impostor_subject"] == "s30"
+    assert "1 image may be mislabelled" in str(study)
