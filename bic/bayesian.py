@@ -17,8 +17,8 @@ from bic.base import (
     training_set,
     within_subjects,
 )
-from bic.gaussian import Gaussian, fit_listed, fit_scatter
-from bic.scorers import QuadraticScorer, as_vectors, euclidean_scorer, tie_copies
+from bic.gaussian import Gaussian, as_differences, fit_listed, fit_scatter
+from bic.scorers import QuadraticScorer, euclidean_scorer, tie_copies
 
 
 @dataclass(eq=False)
@@ -61,7 +61,7 @@ class BayesianML(BayesianEngine):
         cut-off (60% by default) and ρ, even zeros. Without it the conventions are `fit`'s.
         """
         cutoff = self._cutoff if csu else self._ml_cutoff
-        self.intrapersonal_ = fit_listed(as_vectors(intrapersonal), cutoff, csu)
+        self.intrapersonal_ = fit_listed(as_differences(intrapersonal), cutoff, csu)
         self.center_ = np.zeros_like(self.intrapersonal_.mean)
         return self
 
@@ -120,9 +120,9 @@ class BayesianMAP(BayesianEngine):
         self, intrapersonal: ArrayLike, extrapersonal: ArrayLike, *, csu: bool = True
     ) -> Self:
         """Learn from difference images of each class; see `BayesianML.fit_differences`."""
-        self.intrapersonal_ = fit_listed(as_vectors(intrapersonal), self._cutoff, csu)
+        self.intrapersonal_ = fit_listed(as_differences(intrapersonal), self._cutoff, csu)
         self.center_ = np.zeros_like(self.intrapersonal_.mean)
-        others = as_vectors(extrapersonal, width=len(self.center_))
+        others = as_differences(extrapersonal, width=len(self.center_))
         cutoff = self._cutoff if csu else self._extrapersonal_cutoff
         self.extrapersonal_ = fit_listed(others, cutoff, csu)
         return self

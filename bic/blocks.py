@@ -39,6 +39,8 @@ def strips(block: Floats) -> list[slice]:
 
 def score(scorer: Scorer, rows: slice, n_gallery: int) -> Floats:
     """Return the scorer's rows as floats that may be overwritten."""
+    if not callable(scorer):
+        raise ValueError("Give a scorer: engine.scorer(probes, gallery), or matrix.__getitem__.")
     block = np.asarray(scorer(rows))
     if block.shape[1:] != (n_gallery,):
         raise ValueError(f"The scorer gave the shape {block.shape} for {n_gallery} gallery images.")
@@ -78,6 +80,12 @@ class Labels:
         cls, probe_subjects: ArrayLike, gallery_subjects: ArrayLike, symmetric: bool
     ) -> "Labels":
         probes, gallery = np.asarray(probe_subjects), np.asarray(gallery_subjects)
+        if (probes.dtype.kind in "iuf") != (
+            gallery.dtype.kind in "iuf"
+        ) and probes.size * gallery.size:
+            raise ValueError(
+                "The probes' and the gallery's subjects must both be numbers, or both text."
+            )
         if symmetric and not np.array_equal(probes, gallery):
             raise ValueError("symmetric=True needs the same images as probes and as gallery.")
         codes = np.unique(np.concatenate([probes, gallery]), return_inverse=True)[1]

@@ -30,7 +30,7 @@ class Gaussian:
 
     def distance(self, differences: ArrayLike) -> Floats:
         """Return S(Δ, Ω) of eq. 3.32 for each row; smaller is more typical of this class."""
-        deviations = as_vectors(differences, width=len(self.mean)) - self.mean
+        deviations = as_differences(differences, len(self.mean)) - self.mean
         return (self.whiten(deviations) ** 2).sum(axis=1)
 
     def log_likelihood(self, differences: ArrayLike) -> Floats:
@@ -38,6 +38,12 @@ class Gaussian:
         n_pixels, n_rest = len(self.mean), len(self.mean) - len(self.variances)
         log_volume = np.log(self.variances).sum() + n_rest * np.log(self.residual_variance)
         return -(self.distance(differences) + log_volume + n_pixels * np.log(2 * np.pi)) / 2
+
+
+def as_differences(differences: ArrayLike, width: int | None = None) -> Floats:
+    if np.asarray(differences).dtype.kind == "u":
+        raise ValueError("Unsigned differences have wrapped around. Subtract the images as floats.")
+    return as_vectors(differences, width=width)
 
 
 def fit_scatter(rows: Floats, cutoff: Cutoff, name: str) -> Gaussian:

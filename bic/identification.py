@@ -31,6 +31,8 @@ class ListedSearch:
 
 
 def _rows(probe: ArrayLike, mated: ArrayLike, distance: ArrayLike) -> tuple[Ints, Bools, Floats]:
+    if np.size(probe) and np.asarray(probe).dtype.kind not in "iu":
+        raise ValueError("Probes must be integer codes from 0; numpy.unique's inverse gives them.")
     rows = np.asarray(probe, np.intp), np.asarray(mated, bool), np.asarray(distance, float)
     if rows[0].ndim != 1 or len({column.shape for column in rows}) > 1:
         raise ValueError("probe, mated and distance must be flat and equally long.")
@@ -81,8 +83,8 @@ def cmc(ranks: ArrayLike, max_rank: int | None = None) -> Floats:
     A NaN rank counts as a search that never succeeds.
     """
     ranks = np.asarray(ranks, float)
-    if not ranks.size or (ranks < 1).any():
-        raise ValueError("A CMC needs at least one rank, and ranks start at 1.")
+    if ranks.ndim != 1 or not ranks.size or (ranks < 1).any() or (np.floor(ranks) < ranks).any():
+        raise ValueError("A CMC needs a flat array of whole ranks, and ranks start at 1.")
     if max_rank is None:
         max_rank = int(ranks[np.isfinite(ranks)].max(initial=1))
     counts = np.bincount(ranks[ranks <= max_rank].astype(int), minlength=max_rank + 1)

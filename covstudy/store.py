@@ -61,6 +61,8 @@ def save(
 
 def holding(folder: Path) -> AbstractContextManager[None]:
     """Keep the study in `folder` from being replaced meanwhile."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give the study's folder.")
     if not any((place / ABOUT).is_file() for place in (folder, folder / folders.COMMITTED)):
         raise InputError(
             f"{folder} holds no study. Make one with `covstudy run SOURCE -o {folder}`."

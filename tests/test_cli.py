@@ -47,3 +47,12 @@ def test_bad_input_is_one_message_and_status_2(tmp_path):
     assert result.output.count("\n") == 1
     assert "\x1b" not in result.output
     assert not (tmp_path / "out").exists()
+
+
+def test_a_path_may_begin_with_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    covstudy.demo("~/demo", subjects=6)
+    covstudy.measure("~/demo/faces", "~/images.csv", eyes="~/demo/faces/faces.csv")
+    assert covstudy.report("~/demo") == tmp_path / "demo/report.html"
+    assert (tmp_path / "images.csv").is_file()

@@ -47,7 +47,7 @@ def top_predictors(
     """Draw a stacked histogram above two box plots for each test, like the report's cards."""
     n_rows, n_columns = ceil(len(panels) / 2), min(len(panels), 2)
     figure = Figure(figsize=(3.6 * n_columns, 0.3 + 2.5 * n_rows), layout="constrained")
-    grid = figure.add_gridspec(n_rows, n_columns)
+    grid = figure.add_gridspec(n_rows, n_columns, hspace=0.06)
     for place, (test, distribution) in enumerate(panels):
         cell = grid[divmod(place, n_columns)].subgridspec(2, 1, height_ratios=[3, 1])
         above, below = np.ravel(cell.subplots(sharex=True, squeeze=False))
@@ -64,7 +64,13 @@ def top_predictors(
         )
     groups = zip(COLOURS, group_names(matchers), strict=True)
     handles = [Patch(color=colour, label=name) for colour, name in groups]
-    figure.legend(handles=handles, loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(
+        handles=handles,
+        loc="outside upper center",
+        ncols=2,
+        frameon=False,
+        title=" vs ".join(matchers),
+    )
     return figure
 
 
@@ -99,7 +105,7 @@ def _box_plots(axes: Axes, distribution: Any) -> None:
 
 @matplotlib.rc_context(STYLE)
 def heat_map(tests: pd.DataFrame, matchers: Sequence[str], words: Glossary) -> Figure:
-    """Draw the AUC of each predictor and view, most significant first, with findings starred."""
+    """Draw the AUC of each predictor and view, most significant first, with findings coloured."""
     predictors = tests["predictor"].unique()[:MAX_HEAT_MAP_ROWS]
     views = [view for view in VIEW_WORDS if view in set(tests["view"])]
     auc, q = (
@@ -110,7 +116,7 @@ def heat_map(tests: pd.DataFrame, matchers: Sequence[str], words: Glossary) -> F
     axes, (name_a, name_b) = figure.subplots(), group_names(matchers)
     reach = max(0.1, (auc - 0.5).abs().max(axis=None))
     sns.heatmap(
-        auc,
+        auc.mask(q >= ALPHA, 0.5),
         annot=auc.map(fixed).to_numpy(object) + np.where(q < ALPHA, "*", "").astype(object),
         fmt="",
         annot_kws={"fontsize": 6.5},
@@ -122,6 +128,7 @@ def heat_map(tests: pd.DataFrame, matchers: Sequence[str], words: Glossary) -> F
         cbar_kws={"label": "AUC", "aspect": 40},
         ax=axes,
     )
+    axes.set_title(" vs ".join(matchers), loc="left")
     axes.tick_params(length=0, labelrotation=0, labeltop=True, labelbottom=False)
     axes.set(
         xlabel=f"* q < {ALPHA}\nAbove 0.5: higher for {name_a}\nBelow: for {name_b}", ylabel=""

@@ -129,12 +129,14 @@ class Section:
 
     @cached_property
     def region_effects(self) -> dict[str, float]:
-        """For each region with a finding, the strongest one's AUC, folded to lie above 0.5."""
+        """For each region with a finding, the strongest one's AUC."""
         effects: dict[str, float] = {}
         for test in self.tests[self.tests["q"] < ALPHA].itertuples():
             for name in self.words.regions_of(test.predictor):
                 for part in ["LEFT_EYE", "RIGHT_EYE"] if name == "EYES" else [name]:
-                    effects[part] = max(effects.get(part, 0), test.auc, 1 - test.auc)
+                    effects[part] = max(
+                        effects.get(part, 0.5), test.auc, key=lambda auc: abs(auc - 0.5)
+                    )
         return effects
 
     @cached_property

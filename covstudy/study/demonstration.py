@@ -1,7 +1,6 @@
 """`demo`: an ordinary study of drawn faces whose causes of failure are known."""
 
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
@@ -9,7 +8,7 @@ from covstudy import folders, store
 from covstudy.analysis.significance import ALPHA
 from covstudy.study.main_job import run
 from covstudy.study.result import Study, check_destination, saved
-from covstudy.study.settings import Location, at_least
+from covstudy.study.settings import Location, at_least, local_path
 from covstudy.synthetic import DEFAULT_SUBJECTS, PLANTED, draw_faces
 
 
@@ -24,7 +23,7 @@ def demo(
     """Draw synthetic faces into `out`/faces, study them, and say what was planted in them."""
     check_destination(out, "run")
     pictures, rows = draw_faces(at_least(4, "--subjects", subjects), at_least(0, "--seed", seed))
-    faces = Path(out) / "faces"
+    faces = local_path(out) / "faces"
     listing = partial(store.write_table, [pd.DataFrame(rows)])
     folders.publish(faces, {**pictures, "faces.csv": listing})
 

@@ -154,8 +154,9 @@ REMEDIES = {
     "same bytes": "Remove the copies, or leave them out with --exclude.",
     "no face": "Give eye positions with --eyes, or --aligned if the faces are already cropped.",
     "eye": "Give eye positions in pixels of the original images, or leave them out to detect them.",
-    "": "Check the paths and --images, then mend the files or leave them out with --exclude. "
+    "missing file": "Check the paths, or name the images' folder with --images. "
     "To study your scores without the images, leave out SOURCE.",
+    "": "Mend the files, or leave them out with --exclude.",
 }
 
 

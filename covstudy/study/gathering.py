@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from os.path import realpath
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,16 @@ from covstudy.imagestats import PREDICTORS
 from covstudy.inputs import EYE_COLUMNS
 from covstudy.matchers import ScoreList, Vectors
 from covstudy.study.columns import with_distinct_names, without_unused_levels
-from covstudy.study.settings import Location, Named, Names, Source, as_list, named_sources
+from covstudy.study.settings import (
+    Location,
+    Named,
+    Names,
+    Source,
+    as_list,
+    at_home,
+    local_path,
+    named_sources,
+)
 
 # Past this many multiplications, embeddings are compared in single precision, at twice the speed.
 DOUBLE_PRECISION_WORK = 5e10
@@ -82,14 +90,14 @@ class ImageSet:
 
     def choose(self, source: Source) -> Flags:
         """Flag the images that a list names."""
-        rows, join = inputs.read_image_list(source, self.images["image"])
+        rows, join = inputs.read_image_list(at_home(source), self.images["image"])
         self.notes.append(str(join))
         return np.isin(np.arange(len(self.images)), rows)
 
     def add_eyes(self, source: Source) -> None:
         if source is None:
             return
-        eyes, join = inputs.read_eyes(source, self.images["image"])
+        eyes, join = inputs.read_eyes(at_home(source), self.images["image"])
         given = np.isfinite(eyes).all(axis=1)
         self.images.loc[given, EYE_COLUMNS] = eyes[given]
         if join:
@@ -99,7 +107,7 @@ class ImageSet:
         """Join each source. `measured` names the columns that measuring the images will add."""
         tables = [self.metadata]
         for source in as_list(sources):
-            table, join = inputs.read_metadata(source, self.images)
+            table, join = inputs.read_metadata(at_home(source), self.images)
             tables.append(table.reset_index(drop=True))
             self.notes.append(str(join))
         has_file = self.images["file"].notna()
@@ -211,7 +219,9 @@ def gather(
     """List SOURCE or, without one, the names in the user's first matcher; and join the matchers."""
     options: dict[str, Any] = {"subject_pattern": subject_pattern, "exclude": as_list(exclude)}
     if source is not None:
-        listing = inputs.read_source(source, images=Path(images) if images else None, **options)
+        listing = inputs.read_source(
+            at_home(source), images=local_path(images) if images else None, **options
+        )
         metadata = listing.metadata
     elif own:
         file = own[0].file

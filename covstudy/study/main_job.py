@@ -2,7 +2,6 @@
 
 import logging
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -18,7 +17,15 @@ from covstudy.study.gathering import gather, read_own_matchers
 from covstudy.study.judging import judge
 from covstudy.study.lineup import line_up, training_set
 from covstudy.study.result import Study, check_destination, saved
-from covstudy.study.settings import UNMEASURED, Functions, Location, Named, Names, Source
+from covstudy.study.settings import (
+    UNMEASURED,
+    Functions,
+    Location,
+    Named,
+    Names,
+    Source,
+    local_path,
+)
 from covstudy.workers import start
 
 log = logging.getLogger("covstudy")
@@ -147,7 +154,7 @@ def measure(
     parts = [tested.images[["image", "subject"]], faces.eyes, tested.metadata, faces.predictors]
     table = pd.concat(parts, axis=1)[faces.usable].reset_index(drop=True)
     if out is not None:
-        folders.replace_file(Path(out), partial(store.write_table, [table]))
+        folders.replace_file(local_path(out), partial(store.write_table, [table]))
     return table
 
 

@@ -12,7 +12,7 @@ from covstudy.analysis.distributions import describe
 from covstudy.analysis.questions import THESIS_VIEWS, VIEWS
 from covstudy.errors import InputError
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study, glossary
-from covstudy.study.settings import Location, at_least, check_output_file
+from covstudy.study.settings import Location, at_least, check_output_file, local_path
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
 MAX_PANELS = 24
@@ -35,7 +35,7 @@ def figures(
         raise InputError(f"--top is {top}. A figure holds up to {MAX_PANELS} predictors.")
     if out is None and study.folder is None:
         raise InputError("This study has no folder. Save it first, or give `out`.")
-    folder = Path(out or Path(study.folder or "") / "figures")
+    folder = local_path(out or Path(study.folder or "") / "figures")
 
     files, words = {}, glossary(study.about)
     for number, question in enumerate(study.questions, 1):
@@ -67,7 +67,7 @@ def export(study: Study | Location, out: Location | None = None) -> pd.DataFrame
     if out is None:
         return pd.concat(_wide_blocks(study))
     check_output_file(out)
-    folders.replace_file(Path(out), partial(store.write_table, _wide_blocks(study)))
+    folders.replace_file(local_path(out), partial(store.write_table, _wide_blocks(study)))
     return None
 
 

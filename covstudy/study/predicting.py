@@ -21,7 +21,7 @@ from covstudy.study.diagnosing import MODEL_FORMAT
 from covstudy.study.faces import describe_skipped, measure_faces, skipped_images
 from covstudy.study.gathering import ImageSet
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study
-from covstudy.study.settings import Location, Source
+from covstudy.study.settings import Location, Source, at_home, local_path
 from covstudy.workers import Workers, start
 
 log = logging.getLogger("covstudy")
@@ -55,18 +55,20 @@ def predict(
     needed = {name for model in models.values() for name in logistic.needed_predictors(model)}
     studied = study.covariates[sorted({column_of(name, views) for name in needed})]
     if study.is_table:
-        table = inputs.read_covariates(pairs, numeric=studied.select_dtypes("number").columns)
+        table = inputs.read_covariates(
+            at_home(pairs), numeric=studied.select_dtypes("number").columns
+        )
         covariates = _like(studied, with_distinct_names(table, ["subject", "screened"])[0])
         probe = target = np.arange(len(table))
         usable = np.ones(len(table), bool)
     else:
-        listed = inputs.read_pairs(pairs)
+        listed = inputs.read_pairs(at_home(pairs))
         table = listed.table[["probe", "target"]]
         rows, names = pd.factorize(pd.concat([table["probe"], table["target"]]))
         probe, target = np.split(rows, 2)
         if study.about["pair_views"] == ["probe"]:  # The targets are enrolled models.
             target, names = probe, names[: probe.max() + 1]
-        new = _find_images(listed, names, Path(images or listed.folder), study)
+        new = _find_images(listed, names, local_path(images or listed.folder), study)
         new.add_eyes(eyes)
         new.add_metadata(metadata)
         with start(jobs, scheduler, quiet) as workers:
@@ -78,7 +80,7 @@ def predict(
         probability[~(usable[probe] & usable[target])] = np.nan
         table = table.assign(**{f"{question}.probability": probability})
     if out is not None:
-        folders.replace_file(Path(out), partial(store.write_table, [table]))
+        folders.replace_file(local_path(out), partial(store.write_table, [table]))
     return table
 
 

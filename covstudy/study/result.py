@@ -17,7 +17,7 @@ from covstudy.analysis.levels import with_crossed
 from covstudy.analysis.questions import Features, Question, ask
 from covstudy.errors import InputError
 from covstudy.imagestats import ELLIPSE, PREDICTORS, REGIONS
-from covstudy.study.settings import Location
+from covstudy.study.settings import Location, local_path
 
 WITH_PREDICTORS = ("run", "screen")
 
@@ -46,17 +46,17 @@ class Study:
     @property
     def images(self) -> pd.DataFrame:
         """One row per image: subject, eyes, metadata and predictors."""
-        return self.tables["images"]
+        return self._table("images")
 
     @property
     def pairs(self) -> pd.DataFrame:
         """One row per ordered mated pair: each matcher's distance, rank and success."""
-        return self.tables["pairs"]
+        return self._table("pairs")
 
     @property
     def screen(self) -> pd.DataFrame:
         """One row per question, predictor and view: the tests, sorted by `p`."""
-        return self.tables["screen"]
+        return self._table("screen")
 
     @property
     def is_table(self) -> bool:
@@ -93,18 +93,27 @@ class Study:
 
     def save(self, folder: Location) -> None:
         """Write the study folder, replacing as one any study that is there."""
-        folder = Path(folder)
+        folder = local_path(folder)
         store.check_destination(folder, self.about["kind"])
         store.save(folder, self.about, self.tables, self.documents, self.html())
         self.folder = folder
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if name not in self.tables:
+            raise AttributeError(
+                f"This study has no {name}. Its `tables`: {', '.join(self.tables)}."
+            )
+        return self.tables[name]
 
     def __repr__(self) -> str:
         return render.summary(self.about, self.tables, glossary(self.about))
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and the notebook's apart.
+        # Without a base of its own, the frame's links would load the notebook into it.
+        page = self.html().replace("<head>", '<head><base href="about:srcdoc">', 1)
         return (
-            f'<iframe title="covstudy report" srcdoc="{html.escape(self.html())}" '
+            f'<iframe title="covstudy report" srcdoc="{html.escape(page)}" '
             'style="width:100%;height:85vh;border:0;background:white"></iframe>'
         )
 
@@ -123,7 +132,7 @@ def new_study(kind: str, about: dict[str, Any], tables: dict[str, pd.DataFrame])
 
 def check_destination(out: Location | None, kind: str) -> None:
     if out is not None:
-        store.check_destination(Path(out), kind)
+        store.check_destination(local_path(out), kind)
 
 
 def saved(study: Study, out: Location | None) -> Study:
@@ -134,16 +143,17 @@ def saved(study: Study, out: Location | None) -> Study:
 
 def load(folder: Location) -> Study:
     """Open a study folder."""
-    return Study(*store.load(Path(folder)), Path(folder))
+    return Study(*store.load(local_path(folder)), local_path(folder))
 
 
 def as_study(study: Study | Location, *kinds: str) -> Study:
     """Take a study or its folder, and refuse one that another command than `kinds` made."""
     study = study if isinstance(study, Study) else load(study)
     if study.about["kind"] not in kinds:
+        wanted = " or ".join(f"`covstudy {kind}`" for kind in kinds)
         raise InputError(
             f"{study.folder or 'This study'} was made by `covstudy {study.about['kind']}`. "
-            f"Give one made by {' or '.join(f'`covstudy {kind}`' for kind in kinds)}."
+            f"Its numbers are in its CSV files; here, give one made by {wanted}."
         )
     return study
 
@@ -153,7 +163,7 @@ def report(study: Study | Location) -> Path:
     folder = study.folder if isinstance(study, Study) else study
     if folder is None:
         raise InputError("This study has no folder. Save it, or take its report from `.html()`.")
-    path = Path(folder) / store.REPORT
+    path = local_path(folder) / store.REPORT
     with store.holding(path.parent):
         folders.replace_file(path, load(folder).html().encode())
     return path

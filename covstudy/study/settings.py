@@ -73,11 +73,11 @@ def check_output_file(out: Location | None, inputs: Sequence[Source] = ()) -> No
     """Refuse, before any work is done, a table that could not or should not be written."""
     if out is None:
         return
-    path = Path(out)
+    path = local_path(out)
     if path.is_dir() or path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"-o {out} is not a table's name. Give a file ending in .csv or .parquet.")
     if any(
-        isinstance(read, str | PathLike) and Path(read).resolve() == path.resolve()
+        isinstance(read, str | PathLike) and local_path(read).resolve() == path.resolve()
         for read in inputs
     ):
         raise InputError(f"{out} is also an input, which would be lost. Give -o another name.")
@@ -121,7 +121,7 @@ def parse_cap(pairs_per_subject: int | str | None) -> int | Literal["all"] | Non
 
 def named_sources(option: str, named: Named) -> list[tuple[str, Source]]:
     if isinstance(named, Mapping):
-        return [(str(name), source) for name, source in named.items()]
+        return [(str(name), at_home(source)) for name, source in named.items()]
     texts = as_list(named)
     for text in texts:
         if not isinstance(text, str) or "=" not in text:
@@ -129,7 +129,17 @@ def named_sources(option: str, named: Named) -> list[tuple[str, Source]]:
                 f"{option} needs a name for the matcher: {option} NAME=FILE, or from Python "
                 f'{option[2:]}={{"NAME": source}}.'
             )
-    return [(name, file) for name, _, file in (text.partition("=") for text in texts)]
+    return [(name, at_home(file)) for name, _, file in (text.partition("=") for text in texts)]
+
+
+def at_home(source: Source) -> Source:
+    """Expand "~" in a path, as a shell would have. Anything else passes through."""
+    is_home = isinstance(source, str | PathLike) and Path(source).parts[:1] == ("~",)
+    return Path(source).expanduser() if is_home else source
+
+
+def local_path(location: Location) -> Path:
+    return Path(at_home(location))
 
 
 def recorded_globs(exclude: Names) -> list[str]:

@@ -11,7 +11,7 @@ from covstudy.study import settings
 from covstudy.study.columns import with_distinct_names
 from covstudy.study.examining import examine
 from covstudy.study.result import Study, check_destination, new_study, saved
-from covstudy.study.settings import Location, Names, Source
+from covstudy.study.settings import Location, Names, Source, at_home
 from covstudy.workers import start
 
 
@@ -45,7 +45,7 @@ def screen(
     check_destination(out, "screen")
     seed, cap = settings.at_least(0, "--seed", seed), settings.parse_cap(pairs_per_subject)
     success = None if success is None else str(success)
-    rows = inputs.read_outcomes(table, outcome, success, subject)
+    rows = inputs.read_outcomes(at_home(table), outcome, success, subject)
     covariates = rows.covariates.reset_index(drop=True)
     if covariates.shape[1] == 0:
         raise InputError(f"{rows.name} has no column to test beside {rows.outcome}. Add some.")

@@ -115,3 +115,13 @@ def test_without_javascript_every_card_shows(browser, demo, tests):
     page.goto((demo.folder / "report.html").as_uri())
     assert page.locator(f'[data-card^="{QUESTION}|"]:visible').count() == len(tests)
     assert not page.locator(".controls").is_visible()
+
+
+def test_links_stay_inside_the_notebook_view(browser, demo, tmp_path):
+    (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{demo._repr_html_()}", "utf-8")
+    page = browser.new_page()
+    page.goto((tmp_path / "notebook.html").as_uri())
+    frame = page.frame_locator("iframe")
+    frame.locator(".findings a").first.click()
+    assert frame.locator(".card:target").is_visible()
+    assert frame.locator(".card:target use").first.evaluate("use => use.getBBox().width") == 130
