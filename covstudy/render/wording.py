@@ -152,7 +152,9 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
 
 def suspects(question: str, rows: Callable[..., list]) -> str:
     n_images = len(rows("suspects", matcher=question))
-    return f"{count(n_images, 'image')} may be mislabelled: see Suspect labels." * bool(n_images)
+    if not n_images:
+        return ""
+    return f"{count(n_images, 'image')} may be mislabelled, or merely hard: see Suspect labels."
 
 
 def unmeasured(question: str, about: About) -> str:
