@@ -85,6 +85,16 @@ class Section:
             "thesis_found_by_us": int((thesis["q"] < ALPHA).sum()),
         }
 
+    @property
+    def remarks(self) -> list[str]:
+        """What the summary adds to the findings, on the page and in a terminal."""
+        said = [
+            wording.caution(self.name, self.about, self.counts, self.untested),
+            wording.unmeasured(self.name, self.about),
+            wording.suspects(len(rows(self.tables, "suspects", matcher=self.name))),
+        ]
+        return [remark for remark in said if remark]
+
     @cached_property
     def cards(self) -> dict[tuple[str, str], Row]:
         own = [card for card in self.all_cards if card[0]["question"] == self.name]

@@ -150,8 +150,7 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
     )
 
 
-def suspects(question: str, rows: Callable[..., list]) -> str:
-    n_images = len(rows("suspects", matcher=question))
+def suspects(n_images: int) -> str:
     if not n_images:
         return ""
     return f"{count(n_images, 'image')} may be mislabelled, or merely hard: see Suspect labels."

@@ -5,6 +5,7 @@ from functools import partial
 import pandas as pd
 
 from covstudy import folders, store
+from covstudy.analysis.covariates import column_of
 from covstudy.analysis.significance import ALPHA
 from covstudy.study.main_job import run
 from covstudy.study.result import Study, check_destination, saved
@@ -29,7 +30,8 @@ def demo(
 
     study = run(faces / "faces.csv", faces=True, seed=seed, jobs=jobs, quiet=quiet)
     found = study.screen[study.screen["question"].isin(study.about["matchers"])]
-    columns = set(found.loc[found["q"] < ALPHA, "predictor"].str.partition("=")[0])
+    predictors = found.loc[found["q"] < ALPHA, "predictor"]
+    columns = {column_of(name, study.about["views"]) for name in predictors}
     study.about["source"] = "synthetic faces"
     study.about["planted"] = [
         {
