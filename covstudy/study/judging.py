@@ -86,6 +86,14 @@ def judge(
             )
     if fmr is not None:
         result.notes += _too_few_impostors(min(row["impostors"] for row in result.thresholds), fmr)
+    if criterion.kind == "weakest":
+        result.notes += dict.fromkeys(
+            f"The scores of {row['matcher']} tie, so its weakest {row['fnmr']:.1%} fail: the "
+            f"nearest to {100 * criterion.value:g}% that the ties allow."
+            for row in result.thresholds
+            # The two directions of a pair may always tie, which is not worth a remark.
+            if abs(row["fnmr"] - criterion.value) > max(0.0005, 2 / row["mated"])
+        )
     return result
 
 
@@ -113,9 +121,7 @@ def _decide(
         )
     threshold, reached = matches.threshold, matches.fmr
     if criterion.kind == "weakest":
-        threshold = float(np.quantile(mated, 1 - criterion.value))
-        if (mated > threshold).sum() < int(criterion.value * len(mated) + 1e-9):
-            threshold = float(np.nextafter(threshold, -np.inf))  # A tie counts against the mate.
+        threshold = _weakest_threshold(name, mated, criterion.value)
     if matches.n_impostors and (has_levels or criterion.kind == "weakest"):
         count: Callable = tally.add_all if matches.acquired_all else tally.add_listed
         count(*matches.acquired)
@@ -125,6 +131,18 @@ def _decide(
             n_false += len(probe)
         reached = n_false / matches.n_impostors
     return threshold, reached
+
+
+def _weakest_threshold(name: str, mated: Floats, share: float) -> float:
+    """Return the cut between two distinct scores that fails the nearest to this share."""
+    distances, counts = np.unique(mated, return_counts=True)
+    if len(distances) < 2:
+        raise InputError(
+            f"{name} gives every mated pair the same score, so none is among the weakest. "
+            "Judge it with --fmr or --rank."
+        )
+    failing = len(mated) - counts.cumsum()[:-1]
+    return float(distances[np.abs(failing - share * len(mated)).argmin()])
 
 
 def _record_verification(

@@ -125,6 +125,9 @@ def line_up(
         faces = faces.only_usable()
         comparisons = _comparisons(tested, brought)
 
+    if probes is not None or (comparisons.is_probe != comparisons.in_gallery).any():
+        tested.notes += _probes_without_a_mate(tested, comparisons)
+
     measured = faces.measured
     halves, about = [comparisons], None
     if training is not None:
@@ -160,6 +163,17 @@ def line_up(
             "enrolled models or unlabelled probes, under made-up names."
         )
     return Lineup(tested, faces, skipped, is_template, halves, matchers, fitted, about)
+
+
+def _probes_without_a_mate(tested: ImageSet, comparisons: Comparisons) -> list[str]:
+    alone = np.setdiff1d(np.flatnonzero(comparisons.is_probe), comparisons.pairs[0])
+    if not len(alone):
+        return []
+    return [
+        f"Of the {comparisons.is_probe.sum():,} probes, {len(alone):,} are compared with no image "
+        f"of their own subject, such as {tested.images['image'].iloc[alone[0]]}. They make no "
+        "pair, so the failure rate leaves them out."
+    ]
 
 
 def _assign_roles(tested: ImageSet, probes: Source, gallery: Source) -> None:

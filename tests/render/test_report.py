@@ -140,7 +140,7 @@ def test_tied_weakest_scores_fail_together_and_no_label_check_is_claimed():
     scores["target"] = scores["probe"].str.replace("a", "b")
     study = covstudy.run(similarities={"m": scores}, subject_pattern="(.*)_", weakest=0.1)
     assert list(study.pairs["m.success"]) == list(study.pairs["m.distance"] < 0)
-    assert "Similarity > 0:" in str(study)
+    assert "Similarity ≥ 1:" in str(study)
     assert "Suspect labels" not in study.html()
 
 

@@ -346,3 +346,26 @@ def test_the_lfw_protocol_keeps_its_pairs(shared):
     threshold = bobs_threshold(scores["score"][~mated].to_numpy(), 0.01)
     assert len(study.pairs) == mated.sum()
     assert study.pairs["m.success"].sum() == (scores["score"][mated] >= threshold).sum()
+
+
+@pytest.mark.parametrize(("weak_subjects", "share"), [(1, "2.5%"), (30, "75.0%")])
+def test_ties_move_the_weakest_share_to_the_nearest_that_they_allow(people, weak_subjects, share):
+    them = people(subjects=40, each=3)
+    scores = them.scores(them.mated)
+    is_weak = scores["probe_subject"] <= f"s{weak_subjects:02}"
+    study = covstudy.run(similarities={"m": scores.assign(score=100 - 30 * is_weak)}, weakest=0.1)
+    assert (study.pairs["m.success"] == (study.pairs["m.distance"] == -100)).all()
+    assert f"its weakest {share} fail" in " ".join(str(study).split())
+
+
+def test_equal_scores_have_no_weakest(people):
+    them = people()
+    with pytest.raises(InputError, match="every mated pair the same score"):
+        covstudy.run(similarities={"m": them.scores(them.mated).assign(score=1.0)}, weakest=0.1)
+
+
+def test_probes_without_a_mate_are_counted(people):
+    them = people()
+    study = covstudy.run(embeddings={"m": them.embeddings}, gallery=list(them.names[:60:6]))
+    assert len(study.pairs) == 50
+    assert "Of the 62 probes, 12 are compared with no image of their own" in study.html()
