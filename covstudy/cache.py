@@ -39,7 +39,7 @@ class Cache:
         self._path = Path(folder) / "measurements.sqlite"
         names = [predictor.name for predictor in PREDICTORS]
         versions = (__version__, VERSION, cv2.__version__, PIL.__version__)
-        self._settings = repr((versions, names, recipe.aligned, recipe.pixels))
+        self._settings = repr((versions, names, recipe.aligned, recipe.pixels, recipe.learned))
 
     def look_up(self, jobs: Sequence[Job]) -> list[Measurement | None]:
         keys = [self._key(job) for job in jobs]
@@ -49,8 +49,10 @@ class Cache:
             for *record, checksum in database.execute(query, keys):
                 if all(isinstance(part, bytes) for part in record) and _sum(record) == checksum:
                     key, digest, numbers, problem = record
-                    eyes, values = np.split(np.frombuffer(numbers, "<f8"), [4])
-                    found[key] = Measurement(digest, eyes, values, problem.decode())
+                    row = np.frombuffer(numbers, "<f8")
+                    found[key] = Measurement(
+                        digest, row[:4], row[4:-1], problem.decode(), needs_depth=int(row[-1])
+                    )
         return [found.get(key) for key in keys]
 
     def keep(self, jobs: Sequence[Job], measurements: Sequence[Measurement]) -> None:
@@ -59,8 +61,8 @@ class Cache:
             is_new = job.known is None or job.known.digest != new.digest
             may_pass = new.problem.startswith("unreadable")  # A network drive can come back.
             if is_new and new.digest and not may_pass and (key := self._key(job)):
-                numbers = np.concatenate([new.eyes, new.values]).astype("<f8").tobytes()
-                record = [key, new.digest, numbers, new.problem.encode()]
+                row = np.concatenate([new.eyes, new.values, [new.needs_depth]])
+                record = [key, new.digest, row.astype("<f8").tobytes(), new.problem.encode()]
                 rows.append((*record, _sum(record)))
         with suppress(*FAILURES), self._database() as database:
             database.executemany("INSERT OR REPLACE INTO measured VALUES (?, ?, ?, ?, ?)", rows)

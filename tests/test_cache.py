@@ -36,7 +36,7 @@ def detected(monkeypatch):
     """The files that went to the detector, which here looks up where the eyes were drawn."""
     names = []
 
-    def find_eyes(file):
+    def find_eyes(file, depth):
         names.append(file.name)
         file.seek(0)
         return np.array(EYES[file.read()])
@@ -63,7 +63,7 @@ def test_the_cache_has_no_room_for_pixels(photos, database):
     assert [path.name for path in database.parent.iterdir()] == [database.name]
     with closing(sqlite3.connect(database)) as connection:
         records = connection.execute("SELECT * FROM measured").fetchall()
-    numbers = 8 * (4 + len(cache.PREDICTORS))
+    numbers = 8 * (4 + len(cache.PREDICTORS) + 1)  # Eyes, predictors and the depth needed.
     assert [tuple(map(len, record[:4])) for record in records] == [(16, 32, numbers, 0)] * len(ROWS)
     assert database.stat().st_size < 1024 * len(ROWS)
 
@@ -99,7 +99,7 @@ def test_another_version_misses(photos, detected, monkeypatch, version):
 
 
 def test_a_failure_to_read_is_not_remembered(photos, monkeypatch):
-    def fail(file):
+    def fail(file, depth):
         raise OSError(5, "Input/output error")
 
     with monkeypatch.context() as patch, pytest.raises(covstudy.InputError, match="Input/output"):

@@ -3,14 +3,17 @@
 Worker processes load this package, so it imports neither pandas nor SciPy.
 """
 
+from covstudy.imagestats.crops import CropEyes, usual_eyes
 from covstudy.imagestats.measuring import (
     VERSION,
     Job,
     Measurement,
     Recipe,
     measure_batch,
+    square_size,
     thumbnail,
 )
+from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Predictor
 from covstudy.imagestats.regions import ELLIPSE, REGIONS, Region
 
@@ -19,11 +22,15 @@ __all__ = [
     "PREDICTORS",
     "REGIONS",
     "VERSION",
+    "CropEyes",
     "Job",
     "Measurement",
     "Predictor",
     "Recipe",
     "Region",
     "measure_batch",
+    "square_size",
+    "strict_and_quiet",
     "thumbnail",
+    "usual_eyes",
 ]

@@ -1,17 +1,16 @@
-"""Put a face in the standard frame, by its eyes or, if it is cropped already, by resizing."""
+"""Put a face in the standard frame, by its eyes."""
 
 import math
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image
 
-from covstudy.imagestats.decoding import Content, Unusable, decode
+from covstudy.imagestats.decoding import Content, Photo, Unusable, decode
 from covstudy.imagestats.regions import EYE_SPAN, HEIGHT, LEFT_EYE, WIDTH
 
 # A large JPEG is decoded at no less than this many times the frame's resolution.
-_OVERSAMPLING = 2
+OVERSAMPLING = 2
 
 
 def left_first(eyes: ArrayLike) -> NDArray:
@@ -19,29 +18,24 @@ def left_first(eyes: ArrayLike) -> NDArray:
     return np.ravel(sorted(np.asarray(eyes, float).reshape(2, 2).tolist()))
 
 
-def resize(content: Content) -> NDArray[np.uint8]:
-    """Return the whole image at the size of the frame, by bilinear interpolation."""
-    photo = decode(content, keep=_OVERSAMPLING * HEIGHT)
-    if photo.pixels.shape == (HEIGHT, WIDTH):
-        return photo.pixels
-    left, top = ((photo.step - 1) / 2 - np.array(photo.origin)) / photo.step
-    box = (left, top, left + photo.size[0] / photo.step, top + photo.size[1] / photo.step)
-    image = Image.fromarray(photo.pixels)
-    return np.asarray(image.resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR, box))
-
-
-def align(content: Content, eyes: NDArray) -> NDArray[np.uint8]:
+def align(content: Content, eyes: NDArray, depth: int | None = None) -> NDArray[np.uint8]:
     """Return the face turned, scaled and cropped so that its eyes fall on the frame's."""
     points = eyes.reshape(2, 2)
     span = math.dist(*points)
-    photo = decode(content, keep=_OVERSAMPLING * EYE_SPAN, across=span if span < math.inf else None)
+    across = span if span < math.inf else None
+    photo = decode(content, keep=OVERSAMPLING * EYE_SPAN, across=across, depth=depth)
     where = "({:g}, {:g}) and ({:g}, {:g})".format(*eyes)
     if not ((points >= -0.5) & (points <= photo.size)).all():
         width, height = photo.size
         raise Unusable(f"eyes outside the image: {where} in {width} x {height} pixels")
     if span < 2:
         raise Unusable(f"eyes coincide: {where} are less than 2 pixels apart")
-    left, right = (points - photo.origin) / photo.step
+    return warp(photo, points)
+
+
+def warp(photo: Photo, eyes: NDArray) -> NDArray[np.uint8]:
+    """Return the frame's view of a photo. `eyes` has shape (2, 2), in full-size pixels."""
+    left, right = (eyes - photo.origin) / photo.step
     cos, sin = (right - left) / EYE_SPAN
     linear = np.array([[cos, -sin], [sin, cos]])
     to_source = np.column_stack([linear, left - linear @ LEFT_EYE])

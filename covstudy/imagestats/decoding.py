@@ -1,30 +1,33 @@
 """From a file or an array to upright 8-bit grey pixels."""
 
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from covstudy.errors import MAX_PIXELS
 from covstudy.imagestats.regions import HEIGHT, WIDTH
 
-# We have a size limit of our own, and list damaged files ourselves; Pillow's warnings name no
-# file. These filters are global because `catch_warnings` is not safe in threads.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
-
 Content = BinaryIO | NDArray
+
+DEPTHS = (8, 10, 12, 14, 16)  # The bits that cameras fill in a 16-bit file.
+_TOO_LARGE = f"too large: more pixels than the limit of {MAX_PIXELS:,}"
 
 
 class Unusable(Exception):
     """This image cannot be measured, though the study can go on. The message says why."""
 
 
-class TooLarge(Exception):
-    """The image has more than `MAX_PIXELS`."""
+class DepthNeeded(Exception):
+    """The pixels are stored in 16 bits, and only the whole set can tell which value is white."""
+
+    def __init__(self, at_least: int) -> None:
+        self.at_least = at_least
 
 
 @dataclass(frozen=True)
@@ -37,40 +40,99 @@ class Photo:
     origin: tuple[float, float] = (0, 0)  # The centre of our first pixel, at full size.
 
 
-def decode(content: Content, keep: float, across: float | None = None) -> Photo:
+def decode(
+    content: Content, keep: float, across: float | None = None, depth: int | None = None
+) -> Photo:
     """Read an image. A JPEG is decoded at a half, a quarter or an eighth if that is enough.
 
     Enough is `keep` pixels in place of `across` full-size ones (default: the shorter side).
+    In 16-bit pixels, white is 2 ** `depth` - 1.
     """
     if isinstance(content, np.ndarray):
-        return _full_size(_array_to_grey(content))
+        return _full_size(_array_to_grey(content, depth))
+    with _explaining_errors():
+        return _decode_file(content, keep, across, depth)
+
+
+def stored_size(content: Content) -> tuple[int, int]:
+    """Return the width and height, before any EXIF rotation, without decoding."""
+    if isinstance(content, np.ndarray):
+        _check_array(content)
+        return content.shape[1], content.shape[0]
+    with _explaining_errors():
+        return _open(content).size
+
+
+@contextmanager
+def _explaining_errors() -> Iterator[None]:
     try:
-        return _decode_file(content, keep, across)
-    except (Unusable, TooLarge, MemoryError):
+        yield
+    except (Unusable, DepthNeeded, MemoryError):
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise TooLarge from None
+        raise Unusable(_TOO_LARGE) from None
     except UnidentifiedImageError:
-        raise Unusable("unreadable: not an image in a known format") from None
+        raise Unusable("unreadable: not an image in a format that covstudy reads") from None
     except Exception as error:  # On damaged files, Pillow's decoders raise errors of many types.
         kind = "truncated" if "truncated" in str(error).lower() else "unreadable: damaged"
         raise Unusable(f"{kind} image file") from None
 
 
-def _decode_file(file: BinaryIO, keep: float, across: float | None) -> Photo:
-    image = Image.open(file)
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise TooLarge
+def _open(file: BinaryIO) -> ImageFile.ImageFile:
+    try:
+        image = Image.open(file)
+    except UnidentifiedImageError:
+        import pi_heif  # Not registered with Pillow, which would change it for the whole process.
+
+        file.seek(0)
+        if not pi_heif.is_supported(file):
+            raise
+        image = pi_heif.HeifImageFile(file)
+    if image.width * image.height > MAX_PIXELS:
+        raise Unusable(_TOO_LARGE)
     if image.format == "EPS":  # Pillow would run it as a program, in Ghostscript.
         raise UnidentifiedImageError
+    if image.format == "TIFF" and _is_camera_raw(image.getexif(), file):
+        raise Unusable("unreadable: camera RAW is not a format that covstudy reads")
+    return image
+
+
+def _is_camera_raw(tags: Image.Exif, file: BinaryIO) -> bool:
+    """Most RAW files are TIFFs, in which Pillow would take the small preview for the photo."""
+    is_preview = tags.get(ExifTags.Base.NewSubfileType) == 1 and ExifTags.Base.SubIFDs in tags
+    file.seek(8)
+    return is_preview or ExifTags.Base.DNGVersion in tags or file.read(4) == b"CR\x02\0"
+
+
+def _has_16_bit_colour(image: ImageFile.ImageFile) -> bool:
+    if image.mode not in ("RGB", "RGBA"):
+        return False
+    if image.format == "TIFF":
+        return 16 in np.ravel(image.getexif().get(ExifTags.Base.BitsPerSample, 8))
+    layouts = ("RGB;16B", "RGBA;16B", "LA;16B", ("RGB", 65535))
+    return image.format in ("PNG", "PPM") and image.tile[0][3] in layouts
+
+
+def _decode_16_bit_colour(file: BinaryIO) -> NDArray[np.uint16]:
+    """Return upright RGB pixels. Pillow would keep only the upper 8 bits of each."""
+    file.seek(0)
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+    return np.flip(np.asarray(cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)), axis=2)
+
+
+def _decode_file(file: BinaryIO, keep: float, across: float | None, depth: int | None) -> Photo:
+    image = _open(file)
+    if _has_16_bit_colour(image):
+        image.load()  # Pillow says what is wrong with a damaged file, where OpenCV only prints.
+        return _full_size(_array_to_grey(_decode_16_bit_colour(file), depth))
+    width, height = image.size
     spare = max((across or min(width, height)) / keep, 1)
     draft = image.draft("L", (max(int(width / spare), 1), max(int(height / spare), 1)))
     image.load()
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     image.info.pop("exif", None)  # Or Pillow rewrites it, and fails on some cameras' odd tags.
     ImageOps.exif_transpose(image, in_place=True)
-    pixels = _image_to_grey(image)
+    pixels = _image_to_grey(image, depth)
     if draft is None:
         return _full_size(pixels)
 
@@ -88,16 +150,16 @@ def _full_size(pixels: NDArray[np.uint8]) -> Photo:
     return Photo(pixels, (pixels.shape[1], pixels.shape[0]))
 
 
-def _image_to_grey(image: Image.Image) -> NDArray[np.uint8]:
+def _image_to_grey(image: Image.Image, depth: int | None) -> NDArray[np.uint8]:
     if image.mode.startswith("I"):  # Pillow holds some 16-bit formats in 32 bits.
-        return _to_8_bit(np.asarray(image), white=65535)
+        return _from_16_bit(np.asarray(image), depth)
     if image.mode == "F":
-        return _array_to_grey(np.asarray(image))
+        return _array_to_grey(np.asarray(image), depth)
     image.info.pop("transparency", None)
     return np.asarray(image if image.mode == "L" else image.convert("L"))
 
 
-def _array_to_grey(pixels: NDArray) -> NDArray[np.uint8]:
+def _check_array(pixels: NDArray) -> None:
     has_shape = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
     if not has_shape or not pixels.size or pixels.dtype.kind not in "uif":
         raise Unusable(
@@ -105,14 +167,26 @@ def _array_to_grey(pixels: NDArray) -> NDArray[np.uint8]:
             "not numbers with shape (height, width) or (height, width, 3)"
         )
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise TooLarge
+        raise Unusable(_TOO_LARGE)
+
+
+def _array_to_grey(pixels: NDArray, depth: int | None) -> NDArray[np.uint8]:
+    _check_array(pixels)
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]  # Without opacity.
     if pixels.dtype.kind == "f":
         pixels = _to_8_bit(pixels, white=1 if pixels.max() < 2 else 255)
+    elif pixels.dtype.type is np.uint16:
+        pixels = _from_16_bit(pixels, depth)
     elif pixels.dtype != np.uint8:
-        pixels = _to_8_bit(pixels, white=65535 if pixels.dtype.type is np.uint16 else 255)
-    if pixels.shape[2:] == (1,):
-        pixels = pixels[..., 0]
-    return _image_to_grey(Image.fromarray(pixels))
+        pixels = _to_8_bit(pixels, white=255)
+    return _image_to_grey(Image.fromarray(pixels), depth)
+
+
+def _from_16_bit(pixels: NDArray, depth: int | None) -> NDArray[np.uint8]:
+    if depth is None and (brightest := int(pixels.max())) < 2**16:
+        raise DepthNeeded(at_least=next(bits for bits in DEPTHS if brightest < 2**bits))
+    return _to_8_bit(pixels, white=2 ** (depth or 16) - 1)
 
 
 def _to_8_bit(pixels: NDArray, white: int) -> NDArray[np.uint8]:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from cv2.data import haarcascades
 from numpy.typing import NDArray
 
+from covstudy.errors import InputError
 from covstudy.imagestats.alignment import resample
 from covstudy.imagestats.decoding import Content, Unusable, decode
 
@@ -53,9 +53,9 @@ _PUPIL_IN_BOX = {"righteye_2splits": (0.52, 0.645), "lefteye_2splits": (0.47, 0.
 _EYE_SEARCH_FACE, _EYE_SEARCH_RADIUS = 100, 23  # Pixels, in a copy scaled for the eye cascades.
 
 
-def find_eyes(content: Content) -> NDArray:
+def find_eyes(content: Content, depth: int | None = None) -> NDArray:
     """Return (left x, left y, right x, right y) in full-size pixels."""
-    photo = decode(content, keep=480)
+    photo = decode(content, keep=480, depth=depth)
     is_strip = max(photo.size) > 10 * min(photo.size)  # Every copy of it would be vast.
     face = None if is_strip else _central_face(photo.pixels)
     if face is None:
@@ -146,8 +146,18 @@ def _view(
 _cascades = threading.local()  # A cascade keeps its working image inside itself.
 
 
-def _cascade(name: str) -> cv2.CascadeClassifier:
+def _cascade(name: str) -> "cv2.CascadeClassifier":
     if not hasattr(_cascades, name):
-        path = Path(haarcascades, f"haarcascade_{name}.xml")
+        # From version 5, only OpenCV's contrib builds have the cascades. All builds install to
+        # one folder, so another package's choice can replace ours.
+        folder = getattr(getattr(cv2, "data", None), "haarcascades", None)
+        path = Path(folder or "", f"haarcascade_{name}.xml")
+        if not (folder and hasattr(cv2, "CascadeClassifier") and path.is_file()):
+            raise InputError(
+                f"Finding eyes needs Haar cascades, which the installed OpenCV {cv2.__version__} "
+                "lacks. Get them with `pip install --force-reinstall --no-deps "
+                "opencv-contrib-python-headless`, or give the eyes with --eyes. For ArcFace's "
+                "112 x 112 crops, that is --eyes 38.3,51.6,73.5,51.6 in place of --aligned."
+            )
         setattr(_cascades, name, cv2.CascadeClassifier(str(path)))
     return getattr(_cascades, name)

@@ -5,34 +5,51 @@ import io
 import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from covstudy.errors import MAX_PIXELS, InputError
-from covstudy.imagestats.alignment import align, left_first, resize
-from covstudy.imagestats.decoding import Content, TooLarge, Unusable, read_sfi
+from covstudy.errors import InputError
+from covstudy.imagestats.alignment import align, left_first
+from covstudy.imagestats.crops import CropEyes, frame_crop, is_square
+from covstudy.imagestats.decoding import Content, DepthNeeded, Unusable, read_sfi, stored_size
 from covstudy.imagestats.eyes import find_eyes
 from covstudy.imagestats.normalization import block_means, normalize
+from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
 from covstudy.imagestats.summaries import region_histograms, summarize_histograms, summarize_pixels
 
-VERSION = 1  # Part of the cache key: raise it whenever an image would be measured differently.
+VERSION = 2  # Part of the cache key: raise it whenever an image would be measured differently.
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How to measure every image of a study."""
 
-    aligned: bool = False  # The images are cropped like the frame already.
+    aligned: bool = False  # The images are cropped to the face already.
     pixels: Literal["aligned", "normalized"] = "aligned"  # What the thesis's predictors measure.
     shrink: int | None = None  # The side of the engines' blocks; None if no vector is wanted.
     extra: Mapping[str, Callable[[NDArray], float]] = field(default_factory=dict)
+    # Only a whole set can tell these two. They stay None if it has no such images.
+    depth: int | None = None  # The bits that its 16-bit images use.
+    crop_eyes: CropEyes | None = None  # Where its square crops have their eyes, if `aligned`.
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        """What was learned from the set, for a study's settings."""
+        eyes = None if self.crop_eyes is None else list(self.crop_eyes)
+        return {"depth": self.depth, "crop_eyes": eyes}
+
+    def as_in(self, settings: Mapping[str, Any]) -> "Recipe":
+        """Return the recipe that treats new images as a study with these settings did its own."""
+        # A study that records neither used all 16 bits, and resized every crop.
+        depth, eyes = settings.get("depth", 16), settings.get("crop_eyes", ())
+        return replace(self, depth=depth, crop_eyes=None if eyes is None else tuple(eyes))
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,7 @@ class Measurement:
     problem: str = ""
     extra: NDArray | None = None  # One for each of `Recipe.extra`, if there are any.
     vector: NDArray[np.float32] | None = None
+    needs_depth: int = 0  # The fewest bits that hold a 16-bit image, if the recipe had no depth.
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,7 @@ class Job:
     known: Measurement | None = None  # From a run with the same recipe and the same `eyes`.
 
 
+@strict_and_quiet()
 def measure_batch(jobs: Sequence[Job], recipe: Recipe) -> list[Measurement]:
     """Measure each image, holding only one at full size at a time.
 
@@ -80,6 +99,7 @@ def measure_batch(jobs: Sequence[Job], recipe: Recipe) -> list[Measurement]:
     return results
 
 
+@strict_and_quiet()
 def thumbnail(job: Job, recipe: Recipe) -> bytes:
     """Return a small JPEG of the aligned face, or no bytes if the image is unusable."""
     _, face = _load(job, recipe, needs_face=True)
@@ -92,9 +112,17 @@ def thumbnail(job: Job, recipe: Recipe) -> bytes:
     return jpeg.getvalue()
 
 
+@strict_and_quiet()
+def square_size(job: Job) -> tuple[int, int] | None:
+    """Return the size of an image that is square, from its header alone."""
+    with suppress(Unusable), _opened(job.source) as content:
+        return size if is_square(size := stored_size(content)) else None
+    return None
+
+
 def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDArray | None]:
     """Return a finished measurement and None, or one that lacks its values and the face."""
-    digest, problem = b"", ""
+    digest, problem, needs_depth = b"", "", 0
     face: NDArray | None = None
     eyes = np.full(4, np.nan) if job.eyes is None or recipe.aligned else left_first(job.eyes)
     try:
@@ -106,18 +134,16 @@ def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDAr
                 eyes = job.known.eyes
             face = read_sfi(content)
             if face is None and recipe.aligned:
-                face = resize(content)
+                face = frame_crop(content, recipe.crop_eyes, recipe.depth)
             elif face is None:
-                eyes = find_eyes(content) if np.isnan(eyes).any() else eyes
-                face = align(content, eyes)
+                eyes = find_eyes(content, recipe.depth) if np.isnan(eyes).any() else eyes
+                face = align(content, eyes, recipe.depth)
     except Unusable as error:
         problem = str(error)
-    except TooLarge:
-        raise InputError(
-            f"{job.name} has more pixels than the limit of {MAX_PIXELS:,}. "
-            "Make it smaller, or leave it out with --exclude."
-        ) from None
-    return Measurement(digest, eyes, np.full(len(PREDICTORS), np.nan), problem), face
+    except DepthNeeded as needed:
+        problem, needs_depth = "16-bit image of unknown depth", needed.at_least
+    values = np.full(len(PREDICTORS), np.nan)
+    return Measurement(digest, eyes, values, problem, needs_depth=needs_depth), face
 
 
 @contextmanager
@@ -128,7 +154,8 @@ def _opened(source: str | NDArray) -> Iterator[Content]:
     path = Path(source)
     try:
         if not path.is_file():
-            raise Unusable("not a file" if path.exists() else "missing file")
+            absent = "broken or looping link" if path.is_symlink() else "missing file"
+            raise Unusable("not a file" if path.exists() else absent)
         with path.open("rb") as file:
             if not file.peek(1):
                 raise Unusable("empty file")

@@ -1,11 +1,16 @@
 """Listing the files below a folder."""
 
+import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from covstudy.errors import MAX_IMAGES, InputError, refuse_beyond
 from covstudy.inputs.names import NameIndex, Names, is_image
+from covstudy.inputs.table import some
 from covstudy.inputs.text import reading
+
+log = logging.getLogger("covstudy")
 
 
 def refuse_many(n_images: int, where: str) -> None:
@@ -13,25 +18,48 @@ def refuse_many(n_images: int, where: str) -> None:
 
 
 def list_files(folder: Path) -> list[str]:
-    """Return the names, relative and with /, of all files but hidden ones. Links are followed."""
+    """Return the names, relative and with /, of the files below a folder. Links are followed.
+
+    Hidden files are left out, and so are the studies and figures that covstudy wrote there.
+    """
     names: list[str] = []
+    dead_ends: list[str] = []
     n_images = 0
     pending: list[tuple[str, tuple[Path, ...]]] = [("", (folder.resolve(),))]
     while pending:
         prefix, ancestors = pending.pop()
-        with reading(folder / prefix), os.scandir(folder / prefix) as entries:
-            for entry in entries:
-                if entry.name.startswith("."):
+        with reading(folder / prefix), os.scandir(folder / prefix) as scan:
+            entries = {entry.name: entry for entry in scan}
+            if prefix and _holds_results(entries):
+                continue
+            for name, entry in entries.items():
+                if name.startswith("."):
                     continue
-                if not entry.is_dir():
-                    names.append(prefix + entry.name)
-                    n_images += is_image(entry.name)
+                is_link = entry.is_symlink()
+                is_broken = is_link and not os.path.exists(entry)  # noqa: PTH110 (never raises)
+                if is_broken and not is_image(name):  # An image is listed, and skipped later.
+                    dead_ends.append(prefix + name)
+                elif is_broken or not entry.is_dir():
+                    names.append(prefix + name)
+                    n_images += is_image(name)
                     refuse_many(n_images, str(folder))
-                    continue
-                real = Path(entry).resolve() if entry.is_symlink() else ancestors[-1] / entry.name
-                if real not in ancestors:
-                    pending.append((f"{prefix}{entry.name}/", (*ancestors, real)))
+                else:
+                    real = Path(entry).resolve() if is_link else ancestors[-1] / name
+                    if is_link and any(above.is_relative_to(real) for above in ancestors):
+                        dead_ends.append(prefix + name)
+                    else:
+                        pending.append((f"{prefix}{name}/", (*ancestors, real)))
+    if dead_ends:
+        log.warning(f"Skipped links that loop or lead nowhere: {some(sorted(dead_ends), 10)}")
     return names
+
+
+def _holds_results(entries: Mapping[str, os.DirEntry]) -> bool:
+    """Tell a study or its figures from a subject's folder, and from the demo's drawn faces."""
+    if ".covstudy.json" in entries:
+        return "faces.csv" not in entries
+    about = entries.get("study.json")
+    return about is not None and about.is_file() and b'"covstudy":' in Path(about).read_bytes()
 
 
 def refuse_undecodable(names: list[str], folder: Path) -> None:

@@ -17,10 +17,17 @@ Names: TypeAlias = Sequence[str] | NDArray | pd.Series
 
 IMAGE_EXTENSIONS = frozenset(
     {"jpg", "jpeg", "jpe", "jfif", "png", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff"}
-    | {"webp", "jp2", "j2k", "avif", "sfi"}
+    | {"webp", "jp2", "j2k", "jpf", "jpx", "avif", "heic", "heif", "hif", "mpo", "tga", "sfi"}
 )
+# Photos that we do not expect to read. They are listed all the same, so that none goes unmentioned.
+_OTHER_PHOTOS = frozenset(
+    {"3fr", "arw", "cr2", "cr3", "crw", "dcr", "dng", "erf", "iiq", "kdc", "mef", "mos", "mrw"}
+    | {"nef", "nrw", "orf", "pef", "raf", "raw", "rw2", "rwl", "sr2", "srf", "srw", "x3f"}
+    | {"jxl", "jxr", "wdp", "bpg", "exr", "dcm", "psd", "xcf", "pcx", "pam", "wsq"}
+)
+_PHOTOS = IMAGE_EXTENSIONS | _OTHER_PHOTOS
 # Only known endings are extensions: Yale's subject01.happy is not subject01.sad.
-_EXTENSIONS = IMAGE_EXTENSIONS | {"nrm", "heic", "npy", "npz", "mat", "txt", "bin", "hdf5", "pt"}
+_EXTENSIONS = IMAGE_EXTENSIONS | {"nrm", "npy", "npz", "mat", "txt", "bin", "hdf5", "pt"}
 
 UNMATCHED, AMBIGUOUS = -1, -2
 # Ways to match, closest first, each as (ignore the extension, ignore leading folders).
@@ -126,7 +133,7 @@ def stem(name: str) -> str:
 
 def is_image(name: str) -> bool:
     rest, _, extension = name.rpartition(".")
-    return bool(rest) and extension.lower() in IMAGE_EXTENSIONS
+    return bool(rest) and extension.lower() in _PHOTOS
 
 
 def one_spelling(name: str) -> str:

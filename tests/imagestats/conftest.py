@@ -22,7 +22,7 @@ def measure():
 
     def run(source, eyes=None, known=None, **settings):
         source = source if isinstance(source, np.ndarray) else str(source)
-        recipe = Recipe(**{"aligned": eyes is None} | settings)
+        recipe = Recipe(**{"aligned": eyes is None, "depth": 16} | settings)
         return measure_batch([Job("s1/a.png", source, eyes, known)], recipe)[0]
 
     return run

@@ -2,13 +2,14 @@ import io
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
-from covstudy.errors import InputError
 from covstudy.imagestats.decoding import decode
 
 SFI_HEADER = b"CSU_SFI 130 150 1\n"
@@ -118,11 +119,7 @@ def test_garbled_files_are_measured_or_reported(measure, texture, tmp_path, kind
         garbled = np.frombuffer(whole, np.uint8).copy()
         garbled[rng.integers(300, size=6)] = rng.integers(256, size=6)
         (tmp_path / "a").write_bytes(garbled.tobytes())
-        try:
-            result = measure(tmp_path / "a", shrink=5)
-        except InputError as error:
-            assert "pixels" in str(error)
-            continue
+        result = measure(tmp_path / "a", shrink=5)
         assert result.problem or np.isfinite(result.vector).all()
         problems.append(result.problem)
 
@@ -165,20 +162,45 @@ def test_sfi_pixels_are_used_as_they_are(measure, values, tmp_path):
 
 
 @pytest.mark.parametrize("side", [10_001, 60_000])
-def test_too_many_pixels_are_refused_from_the_header(measure, tmp_path, side):
+def test_too_many_pixels_are_skipped_from_the_header(measure, tmp_path, side):
     (tmp_path / "a.pgm").write_text(f"P5 {side} {side} 255\n")
 
-    with pytest.raises(InputError, match=r"s1/a\.png .* 100,000,000.* --exclude"):
-        measure(tmp_path / "a.pgm")
+    assert measure(tmp_path / "a.pgm").problem.endswith("the limit of 100,000,000")
+
+
+def test_heic_is_read_upright_and_a_cut_one_is_reported(face_of, measure, tmp_path):
+    path = Path(__file__).parents[1] / "fixtures/turned_ramp.heic"
+    (tmp_path / "cut.heic").write_bytes(path.read_bytes()[:-100])
+    y, x = np.mgrid[:150, :130]
+
+    assert abs(face_of(path) - (y + x // 2 + 20)).mean() < 1
+    assert measure(tmp_path / "cut.heic").problem
+
+
+@pytest.mark.parametrize("tags", [{254: 1, 330: 8}, {50706: b"\1\4\0\0"}])
+def test_a_raw_files_preview_is_not_taken_for_the_photo(measure, texture, tmp_path, tags):
+    (tmp_path / "a.nef").write_bytes(encoded(texture(), "TIFF", tiffinfo=tags))
+
+    assert "camera RAW" in measure(tmp_path / "a.nef").problem
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.ppm"])
+def test_16_bit_colour_keeps_its_low_bits(face_of, texture, tmp_path, name):
+    colour = np.dstack([texture(seed=seed) for seed in range(3)])
+    cv2.imwrite(str(tmp_path / name), (colour[..., ::-1] * (1023 / 255)).round().astype(np.uint16))
+
+    assert_array_equal(face_of(tmp_path / name, depth=10), face_of(colour))
 
 
 def test_a_fresh_worker_is_silent_and_light(tmp_path):
     (tmp_path / "near_limit.pgm").write_text("P5 9900 9900 255\n")
     (tmp_path / "cut.tif").write_bytes(b"II*\0" + struct.pack("<IH", 8, 5))
     script = """if True:
-        import sys
+        import sys, warnings, numpy
+        filters = list(warnings.filters)
         from covstudy.imagestats import Job, Recipe, measure_batch
         results = measure_batch([Job(path, path) for path in sys.argv[1:]], Recipe())
+        assert warnings.filters == filters
         print(all(r.problem for r in results), {"pandas", "scipy"} & set(sys.modules))"""
 
     command = [sys.executable, "-c", script, *tmp_path.iterdir()]
