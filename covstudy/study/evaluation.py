@@ -95,6 +95,7 @@ def evaluate(
         permutation, permuted = permute(lineup, trials, seed, workers)
 
     used = {"aligned": aligned, "shrink": recipe.shrink, "metric": metric, "seed": seed}
+    used |= lineup.faces.recipe.learned
     excluded = settings.recorded_globs(exclude)
     sizes = [(half.in_gallery & in_gallery).sum() for half in lineup.halves]
     about = {

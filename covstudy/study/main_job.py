@@ -108,6 +108,7 @@ def run(
         study.about["matchers"] = {name: options.get(name, "--matcher") for name in lineup.matchers}
         study.about["settings"] |= {
             "aligned": aligned,
+            **lineup.faces.recipe.learned,
             "pixels": pixels,
             "shrink": recipe.shrink,
             "metric": metric,
@@ -116,7 +117,7 @@ def run(
         }
         examine(study, workers)
     if faces:
-        study.documents["thumbnails"] = thumbnails(study, lineup, recipe)
+        study.documents["thumbnails"] = thumbnails(study, lineup, lineup.faces.recipe)
     return saved(study, out)
 
 

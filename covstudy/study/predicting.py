@@ -139,7 +139,7 @@ def _describe_images(
     covariates = covariates.reset_index(drop=True)
     if study.about["measured"]:
         used = study.about["settings"]
-        recipe = settings.make_recipe(used["aligned"], eyes, used["pixels"], None)
+        recipe = settings.make_recipe(used["aligned"], eyes, used["pixels"], None).as_in(used)
         if study.about["counts"]["eyes_given"]:
             _reuse_eyes(new, study, recipe, workers)
         faces = measure_faces(new.images, recipe, workers, keep_copies=True)

@@ -88,7 +88,12 @@ def sweep(
         runs = pd.concat(workers.map("Sweeping")(repeat, range(repeats)), ignore_index=True)
 
     excluded = settings.recorded_globs(exclude)
-    used = {"aligned": aligned, "shrink": shrink, "exclude": excluded}
+    used = {
+        "aligned": aligned,
+        "shrink": shrink,
+        "exclude": excluded,
+        **lineup.faces.recipe.learned,
+    }
     design = {"replicates": n_replicates, "eligible": n_eligible, "gallery": [n_tested]}
     about = {
         "source": tested.name,
