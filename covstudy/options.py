@@ -45,9 +45,7 @@ Eyes = Annotated[
         IMAGES,
     ),
 ]
-Aligned = Annotated[
-    bool, switch("--aligned", "The faces are already cropped: only resize them.", IMAGES)
-]
+Aligned = Annotated[bool, switch("--aligned", "The faces are already cropped, all alike.", IMAGES)]
 Metadata = Annotated[
     list[Path] | None, option("Covariates by image or by subject. Repeatable.", "FILE", IMAGES)
 ]
