@@ -25,6 +25,7 @@ VIEWS: dict[str, Callable[[Floats, Floats], Floats]] = {
 THESIS_VIEWS = ("probe", "target", "diff")
 ORDERED_VIEWS = (*THESIS_VIEWS, "absdiff")
 UNORDERED_VIEWS = ("min", "max", "absdiff")
+DIFFERENCE_VIEWS = ("diff", "absdiff")
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,15 @@ class Features:
         Each pair's two images. A row of a plain table is a pair of one image with itself.
     keys : list of (predictor, view)
         The combinations that the study tests.
+    dates : set of str
+        The predictors that are dates, as days since 1970.
     """
 
     columns: Mapping[str, Floats]
     probe: Indices
     target: Indices
     keys: list[Key]
+    dates: frozenset[str] = frozenset()
 
     def values(self, keys: Sequence[Key], rows: Indices | slice = slice(None)) -> Floats:
         """Return the array of shape (len(keys), n_rows) for these rows of the pairs."""
