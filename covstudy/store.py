@@ -23,6 +23,7 @@ from covstudy.errors import InputError
 FORMAT = 1
 ABOUT, REPORT = "study.json", "report.html"
 TYPES = {"text": pa.string(), "category": pa.string(), "integer": pa.int64(), "real": pa.float64()}
+TYPES |= {"date": pa.timestamp("us"), "code": pa.int64()}
 # Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first.
 FORMULA = r"^([=+\-@'])"
 BLOCK_ROWS = 2**18  # An Arrow column holds at most 2 GB of text.
@@ -127,7 +128,7 @@ def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
     if path.suffix.lower() == ".parquet":
         from pyarrow.parquet import ParquetWriter as open_writer  # type: ignore[no-redef]
     else:
-        tables = (_rewrite_text(table, FORMULA, r"'\1") for table in tables)
+        tables = (_rewrite_text(_dates_as_text(table), FORMULA, r"'\1") for table in tables)
     first = next(tables)
     with path.open("wb") as file, open_writer(file, first.schema) as writer:
         for table in chain([first], tables):
@@ -137,6 +138,19 @@ def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
 def _to_arrow(table: pd.DataFrame) -> pa.Table:
     arrays = [pa.array(column).cast(TYPES[_type_of(column)]) for _, column in table.items()]
     return pa.table(arrays, names=list(table))
+
+
+def _dates_as_text(table: pa.Table) -> pa.Table:
+    """Write each column of dates with no more of the time of day than it holds."""
+
+    def write(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if column.type != TYPES["date"]:
+            return column
+        rounded = (column.cast(kind, safe=False) for kind in (pa.date32(), pa.timestamp("s")))
+        exact = (short for short in rounded if short.cast(column.type).equals(column))
+        return next(exact, column).cast(pa.string())
+
+    return pa.table([write(column) for column in table.columns], names=table.column_names)
 
 
 def _rewrite_text(table: pa.Table, start: str, replacement: str) -> pa.Table:
@@ -157,7 +171,9 @@ def _rewrite_text(table: pa.Table, start: str, replacement: str) -> pa.Table:
 def _type_of(column: pd.Series) -> str:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
-    return {"b": "integer", "i": "integer", "u": "integer", "f": "real"}.get(
+    if column.dtype == "Int64":
+        return "code"
+    return {"b": "integer", "i": "integer", "u": "integer", "f": "real", "M": "date"}.get(
         column.dtype.kind, "text"
     )
 
@@ -183,7 +199,8 @@ def _read_csv(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame
         if file.read() != b"\n":  # A number that lost its last digits would still parse.
             raise ValueError("its last line is cut short")
     frame = _rewrite_text(table, "^'", "").to_pandas()
-    return frame.astype({name: kind for name, kind in columns.items() if kind == "category"})
+    dtypes = {"category": "category", "code": "Int64"}
+    return frame.astype({name: dtypes[kind] for name, kind in columns.items() if kind in dtypes})
 
 
 def _check_format(folder: Path, about: Mapping[str, Any]) -> None:
