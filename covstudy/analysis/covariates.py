@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from covstudy.analysis.kinds import as_numbers, is_code, is_date, is_id, is_text
 from covstudy.analysis.questions import Features, Floats, Indices
 from covstudy.errors import InputError
 
@@ -19,23 +20,29 @@ def features_of(
     keys = []
     for column, its_views in views.items():
         for name, values in as_predictors(table[column]):
-            columns[name] = values
-            keys += [(name, view) for view in its_views]
-    return Features(columns, probe, target, keys)
+            if name == column or name not in views:  # A column may be named like a level.
+                columns[name] = values
+                keys += [(name, view) for view in its_views]
+    dates = frozenset(column for column in views if is_date(table[column]))
+    return Features(columns, probe, target, keys, dates)
 
 
 def as_predictors(column: pd.Series) -> Iterator[tuple[str, Floats]]:
-    """Yield a numeric column as it is, and a categorical one as a 0/1 predictor per level."""
-    if pd.api.types.is_numeric_dtype(column):
-        yield str(column.name), column.to_numpy(float)
+    """Yield numbers and dates as one predictor, categories as a 0/1 one per level, codes as both.
+
+    A column that cannot be tested yields one predictor without values.
+    """
+    name = str(column.name)
+    if is_id(column) or (is_text(column) and not 0 < column.nunique() <= MAX_LEVELS):
+        yield name, np.full(len(column), np.nan)
         return
-    codes, levels = pd.factorize(column.astype(object), sort=True)
-    if not 0 < len(levels) <= MAX_LEVELS:
-        yield str(column.name), np.full(len(column), np.nan)
-        return
-    # Of two levels, one says everything.
-    for code in range(1 if len(levels) == 2 else 0, len(levels)):
-        yield f"{column.name}={levels[code]}", np.where(codes < 0, np.nan, codes == code)
+    if not is_text(column):
+        yield name, as_numbers(column)
+    if is_text(column) or is_code(column):
+        codes, levels = pd.factorize(column.astype(object), sort=True)
+        # Of two levels, one says everything.
+        for code in range(1 if len(levels) == 2 else 0, len(levels)):
+            yield f"{name}={levels[code]}", np.where(codes < 0, np.nan, codes == code)
 
 
 def column_of(predictor: str, columns: Collection[str]) -> str:
@@ -48,21 +55,40 @@ def column_of(predictor: str, columns: Collection[str]) -> str:
 def predictor_named(name: str, table: pd.DataFrame, columns: Collection[str]) -> Floats:
     """Compute one predictor of a study that had these `columns` on the rows of a new table."""
     column = column_of(name, columns)
-    values = table[column]
-    if name == column and not pd.api.types.is_numeric_dtype(values):
-        raise InputError(f"The model needs numbers in the column {column}, but it holds text.")
+    values, level = table[column], name.removeprefix(f"{column}=")
     if name == column:
-        return values.to_numpy(float)
-    return np.where(values.isna(), np.nan, values.astype(object) == name.removeprefix(f"{column}="))
+        return as_numbers(values)
+    has_level = (
+        values.astype(object) == level if is_text(values) else as_numbers(values) == int(level)
+    )
+    return np.where(values.isna(), np.nan, has_level)
 
 
 def with_too_many_levels(table: pd.DataFrame) -> dict[str, str]:
-    """Return a note for each categorical column that is left out."""
-    n_levels = table.select_dtypes(exclude="number").nunique()
-    return {
-        name: f"left out: {count:,} levels, and the most is {MAX_LEVELS}"
-        for name, count in n_levels[n_levels > MAX_LEVELS].items()
-    }
+    """Return a note for each column that is left out: ids, and text with many values."""
+    notes = {}
+    for name, column in table.items():
+        if is_id(column):
+            notes[str(name)] = "left out: an id"
+        elif is_text(column) and (count := column.nunique()) > MAX_LEVELS:
+            notes[str(name)] = f"left out: {count:,} levels, and the most is {MAX_LEVELS}"
+    return notes
+
+
+def left_out_notes(table: pd.DataFrame) -> list[str]:
+    """Return what a study's summary says of the columns that are left out."""
+    left_out = with_too_many_levels(table)
+    ids = [name for name in left_out if is_id(table[name])]
+    texts = [name for name in left_out if is_text(table[name])]
+    reasons = [
+        (ids, "ids (whole numbers that all differ)", "If one is a measure, add 0.5 to it."),
+        (texts, f"text with more than {MAX_LEVELS} values", "Group the values."),
+    ]
+    return [
+        f"Not tested, being {reason}: {', '.join(names[:8])}{', …' * (len(names) > 8)}. {remedy}"
+        for names, reason, remedy in reasons
+        if names
+    ]
 
 
 def belongs_to_subjects(metadata: pd.DataFrame, subject: Indices) -> pd.Series:

@@ -1,13 +1,13 @@
 """The bins and quartiles behind each card's histogram and box plots."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.analysis.questions import Features, Flags, Floats, Question
+from covstudy.analysis.questions import DIFFERENCE_VIEWS, Features, Flags, Floats, Question
 
 N_BINS = 20
 MAX_CARDS = 1000
@@ -26,6 +26,8 @@ class Distribution:
     counts : ndarray of shape (2, N_BINS)
     boxes : ndarray of shape (2, 5)
         Lower whisker, quartiles, upper whisker. Whiskers are Tukey's.
+    unit : str
+        "date" for days since 1970, "days" for the time between two dates, and else empty.
     """
 
     low: float
@@ -34,6 +36,7 @@ class Distribution:
     above: bool
     counts: NDArray[np.intp]
     boxes: Floats
+    unit: str = ""
 
 
 def cards(
@@ -49,9 +52,17 @@ def cards(
     result = []
     for question in questions:
         for test in shown[shown["question"] == question.name].to_dict("records"):
-            values = features.values([(test["predictor"], test["view"])], question.rows)[0]
-            result.append((test, describe(values, question.in_a)))
+            result.append((test, distribution_of(features, question, test)))
     return result
+
+
+def distribution_of(features: Features, question: Question, test: Mapping) -> Distribution:
+    """Describe the values behind one row of `screen.csv`."""
+    predictor, view = test["predictor"], test["view"]
+    distribution = describe(features.values([(predictor, view)], question.rows)[0], question.in_a)
+    if predictor in features.dates:
+        return replace(distribution, unit="days" if view in DIFFERENCE_VIEWS else "date")
+    return distribution
 
 
 def describe(values: Floats, in_a: Flags) -> Distribution:

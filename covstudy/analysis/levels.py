@@ -1,13 +1,24 @@
 """Sort images into the levels of their metadata, by which rates are given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from covstudy.analysis.covariates import MAX_LEVELS, find_column
+from covstudy.analysis.kinds import (
+    MAX_CODES,
+    as_numbers,
+    date_labels,
+    is_code,
+    is_date,
+    is_id,
+    is_text,
+)
 from covstudy.analysis.questions import Floats
 from covstudy.errors import InputError
+
+Labeller = Callable[[Floats], dict[float, str]]
 
 MAX_DISTINCT_NUMBERS = 6  # A numeric column with more values is cut in thirds.
 MAX_GROUPED_COLUMNS = 200
@@ -16,29 +27,34 @@ MAX_GROUPED_COLUMNS = 200
 def as_levels(metadata: pd.DataFrame) -> pd.DataFrame:
     """Return the metadata as categorical columns with text labels; missing values stay missing.
 
-    Numbers with many distinct values are cut in thirds, labelled with the range that each holds.
-    Columns that do not then have 2 to 20 levels are left out.
+    Numbers and dates with many distinct values are cut in thirds, labelled with the range that
+    each holds. Ids, and columns that do not then have 2 to 20 levels, are left out.
     """
     levels = {}
     for name, column in metadata.items():
-        if pd.api.types.is_numeric_dtype(column):
-            level = _number_levels(column.to_numpy(float, na_value=np.nan))
-        else:
+        if is_id(column):
+            continue
+        if is_text(column):
             level = pd.Categorical(column).remove_unused_categories().rename_categories(str)
+        elif is_date(column):
+            level = _ordered_levels(as_numbers(column), MAX_CODES, date_labels)
+        else:
+            most = MAX_CODES if is_code(column) else MAX_DISTINCT_NUMBERS
+            level = _ordered_levels(as_numbers(column), most, short_labels)
         if 2 <= len(level.categories) <= MAX_LEVELS:
             levels[name] = level
     return pd.DataFrame(levels, index=metadata.index)
 
 
-def _number_levels(values: Floats) -> pd.Categorical:
+def _ordered_levels(values: Floats, most: int, write: Labeller) -> pd.Categorical:
     known = np.isfinite(values)
     lows = highs = distinct = np.unique(values[known])
-    if len(distinct) > MAX_DISTINCT_NUMBERS:
+    if len(distinct) > most:
         cuts = np.quantile(values[known], [1 / 3, 2 / 3], method="inverted_cdf")
         # A cut at the largest value moves below it, so that a heap there gets its own level.
         highs = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
         lows = distinct[[0, *np.searchsorted(distinct, highs[:-1], side="right")]]
-    text = short_labels(np.union1d(lows, highs))
+    text = write(np.union1d(lows, highs))
     labels = [
         text[low] if low == high else f"{text[low]} to {text[high]}"
         for low, high in zip(lows, highs, strict=True)

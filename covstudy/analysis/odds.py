@@ -10,9 +10,19 @@ from scipy.special import expit, stdtr
 
 from covstudy.analysis.covariates import MAX_LEVELS
 from covstudy.analysis.intervals import degrees_of_freedom, t_quantile
-from covstudy.analysis.levels import short_labels
+from covstudy.analysis.kinds import as_numbers, date_labels, is_code, is_text
+from covstudy.analysis.levels import Labeller, short_labels
 from covstudy.analysis.logistic import sample_groups
-from covstudy.analysis.questions import VIEWS, Features, Flags, Floats, Indices, Key, Question
+from covstudy.analysis.questions import (
+    DIFFERENCE_VIEWS,
+    VIEWS,
+    Features,
+    Flags,
+    Floats,
+    Indices,
+    Key,
+    Question,
+)
 from covstudy.analysis.significance import MIN_SUBJECTS, midranks
 
 MAX_ROWS = 50_000  # Of each group.
@@ -30,6 +40,7 @@ class _Term:
     adjusted: bool
     values: Floats
     unit: str = ""
+    write: Labeller = short_labels
     odds_ratio: float = np.nan
     low: float = np.nan
     high: float = np.nan
@@ -48,7 +59,7 @@ def odds_ratios(
 ) -> pd.DataFrame:
     """Return the odds ratios for group B from one logistic regression on all the terms' ranks.
 
-    `adjust` has float or categorical columns, and a row per image. Pairs that lack a term are left
+    `adjust` has a row per image, and its codes count by level. Pairs that lack a term are left
     out. `seed` samples a group of more than 50,000 pairs.
 
     Returns
@@ -67,6 +78,8 @@ def odds_ratios(
 
     complete = np.ones(len(rows), bool)
     for term in adjusting + found:
+        if term.predictor in features.dates:
+            term.write = _in_days if term.view in DIFFERENCE_VIEWS else date_labels
         known = np.isfinite(term.values)
         if 2 * known.sum() < len(rows):
             term.note = term.note or "left out: missing for most pairs"
@@ -79,9 +92,9 @@ def odds_ratios(
 
 def _adjusting(column: pd.Series, features: Features, rows: Indices) -> Iterator[_Term]:
     """Yield a column's terms: one if a pair's images always agree, else enough for both images."""
-    name, numeric = str(column.name), pd.api.types.is_numeric_dtype(column)
+    name, numeric = str(column.name), not (is_text(column) or is_code(column))
     if numeric:
-        per_image = {name: column.to_numpy(float)}
+        per_image = {name: as_numbers(column)}
     else:
         levels = [level for level, count in column.value_counts().items() if count]
         if not 2 <= len(levels) <= MAX_LEVELS:
@@ -89,7 +102,7 @@ def _adjusting(column: pd.Series, features: Features, rows: Indices) -> Iterator
             yield _Term(name, "value", True, np.full(len(rows), np.nan), note=note)
             return
         per_image = {
-            f"{name}={level}": np.where(column.isna(), np.nan, column == level)
+            f"{name}={level}": np.where(column.isna(), np.nan, column.isin([level]))
             for level in levels[1:]
         }
     ordered = any(view == "probe" for _, view in features.keys)
@@ -117,7 +130,7 @@ def _estimate(terms: Sequence[_Term], complete: Flags, in_b: Flags, subject: Ind
         if values.min() == values.max():
             term.note = "left out: constant"
             continue
-        scaled, unit = _in_quartile_steps(values)
+        scaled, unit = _in_quartile_steps(values, term.write)
         term.unit = term.unit or unit
         if _is_collinear(scaled, np.column_stack(columns)):
             term.note = "left out: it follows from the other terms"
@@ -140,14 +153,19 @@ def _estimate(terms: Sequence[_Term], complete: Flags, in_b: Flags, subject: Ind
             term.p = 2 * stdtr(freedom, -abs(slope) / error)
 
 
-def _in_quartile_steps(values: Floats) -> tuple[Floats, str]:
+def _in_days(numbers: Floats) -> dict[float, str]:
+    labels = short_labels(numbers).items()
+    return {number: f"{text} day{'s' * (text != '1')}" for number, text in labels}
+
+
+def _in_quartile_steps(values: Floats, write: Labeller) -> tuple[Floats, str]:
     """Return centred ranks, scaled so that the quartiles are 1 apart, and that step in words."""
     low, high = np.quantile(values, [0.25, 0.75], method="inverted_cdf")
     if low == high:
         low, high = values.min(), values.max()
     ranks = midranks(values[None])[0]
     step = ranks[values == high][0] - ranks[values == low][0]
-    text = short_labels(np.array([low, high]))
+    text = write(np.array([low, high]))
     return (ranks - ranks.mean()) / step, f"{text[high]} against {text[low]}"
 
 

@@ -38,7 +38,7 @@ class Pairs:
 
 
 def read_covariates(source: TableSource, numeric: Collection[str] | None = None) -> pd.DataFrame:
-    """Return a table's columns as numbers or as categories.
+    """Return a table's columns as numbers, dates or categories.
 
     With `numeric`, only the columns of these names are, and the others stay text as written.
     """

@@ -1,4 +1,4 @@
-"""A table whose cells are still as written, and the rules that make them names or numbers."""
+"""A table whose cells are as written, and the rules that make them names, numbers or dates."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,6 +27,7 @@ from covstudy.inputs.cells import (
     proves_decimal,
     tidy,
 )
+from covstudy.inputs.dates import Moments, as_dates
 from covstudy.inputs.text import file_name
 
 # Spellings of common columns as `plain` gives them, best first.
@@ -152,13 +153,22 @@ class Table:
         numeric = pc.or_(matches(filled, NUMBER), matches(filled, DRESSED_NUMBER))
         return 2 * (pc.sum(numeric).as_py() or 0) >= len(filled)
 
-    def covariate(self, column: str) -> NDArray[np.float64] | pd.Categorical:
-        """Return a column as numbers, or else as categories."""
-        if self.columns[column].type == pa.bool_():  # As pandas writes them to a text file.
-            return pd.Categorical(self.columns[column].to_pandas().map(str, na_action="ignore"))
+    def covariate(self, column: str) -> NDArray[np.float64] | Moments | pd.Categorical:
+        """Return a column as numbers, as dates, or else as categories."""
+        cells = self.columns[column]
+        if cells.type == pa.bool_():  # As pandas writes them to a text file.
+            return pd.Categorical(cells.to_pandas().map(str, na_action="ignore"))
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return cells.cast(pa.timestamp("us"), safe=False).to_numpy()
         if column not in self.categorical and self.holds_numbers(column):
             return self.numbers(column)
         labels = self.labels(column, required=False)
+        if column not in self.categorical:
+            dates = as_dates(
+                labels.names, labels.codes, lambda row: f"{self.place(row)}: {column!r}"
+            )
+            if dates is not None:
+                return dates
         lower = [name.lower() for name in labels.names]
         names, missing = labels.names, [*NO_LABEL, ""]
         if set(lower) <= {*TRUTH, *missing, "na"}:

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from covstudy.render.numbers import is_missing, number
+import numpy as np
+
+from covstudy.render.numbers import date, is_missing, number
 
 # A card's plot, in units of its 600 x 250 view box.
 CARD_LEFT, CARD_WIDTH, CARD_BASE, CARD_HEIGHT = 20, 560, 140, 116
+HALF_DIGIT_WIDTH = 6
 BOX_MIDDLES, BOX_HALF_HEIGHT = (164, 194), 10
 # A line chart's plotting area, in units of its 420 x 300 view box.
 PLOT_LEFT, PLOT_WIDTH, PLOT_BASE, PLOT_HEIGHT = 62, 338, 254, 242
@@ -68,6 +71,28 @@ class Axis:
             if len(set(texts := [number(value, digits) for value in values])) == len(values):
                 break
         return texts
+
+
+class DateAxis(Axis):
+    """An axis of days since 1970, with its ticks where years, months, days or hours begin."""
+
+    def _steps(self) -> list[float]:
+        ends = np.round(np.array([self.low, self.high]) * 86_400).astype(int).astype("M8[s]")
+        for unit in "YMDhms":
+            first, last = ends.astype(f"M8[{unit}]")
+            if (n_steps := (last - first).astype(int) - int(first < ends[0])) > 0:
+                break
+        most = 4 if unit in "YMD" else 2  # Times of day take room.
+        moments = np.arange(first + int(first < ends[0]), last + 1, max(n_steps, 0) // most + 1)
+        return (moments.astype("M8[s]").astype(int) / 86_400).tolist()
+
+    def _texts(self, values: Sequence[float]) -> list[str]:
+        return [date(value) for value in values]
+
+
+def axis_of(distribution: Any) -> Axis:
+    kind = DateAxis if distribution.unit == "date" else Axis
+    return kind(float(distribution.low), float(distribution.high))
 
 
 def axis_over(values: Iterable[float | None], label: str = "", **kind: bool) -> Axis:
@@ -128,7 +153,7 @@ def card_plot(distribution: Any) -> dict[str, Any]:
 
     Group B stands on the baseline, where even its few failures can be compared by eye.
     """
-    axis = Axis(float(distribution.low), float(distribution.high))
+    axis = axis_of(distribution)
     in_a, in_b = distribution.counts.tolist()
     tallest = max(a + b for a, b in zip(in_a, in_b, strict=True))
     heights_b = [math.ceil(b / tallest * CARD_HEIGHT) for b in in_b]
@@ -149,15 +174,23 @@ def card_plot(distribution: Any) -> dict[str, Any]:
             _box([CARD_LEFT] * 3 + [round(CARD_LEFT + share * CARD_WIDTH)] * 2, middle)
             for share, middle in zip(shares, BOX_MIDDLES, strict=True)
         )
+    ticks = [(round(CARD_LEFT + place * CARD_WIDTH), text) for place, text in axis.ticks]
     return {
         "bars_a": _bars(heights),
         "bars_b": _bars(heights_b),
         "box_a": box_a,
         "box_b": box_b,
         "tallest": tallest,
-        "ticks": [(round(CARD_LEFT + place * CARD_WIDTH), text) for place, text in axis.ticks],
-        "remark": remark,
+        "ticks": [x for x, _ in ticks],
+        "labels": [(_inside_card(x, text), text) for x, text in ticks],
+        "remark": remark + "; in days" * (distribution.unit == "days"),
     }
+
+
+def _inside_card(x: int, text: str) -> int:
+    """Move a centred label in from the edge, where a long one would be cut off."""
+    margin = HALF_DIGIT_WIDTH * len(text)
+    return min(max(x, margin), 2 * CARD_LEFT + CARD_WIDTH - margin)
 
 
 def _bars(heights: Sequence[int]) -> str:

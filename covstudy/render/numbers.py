@@ -1,6 +1,7 @@
 """How numbers and names are written. Each function is also a filter in the templates."""
 
 import math
+from datetime import datetime, timedelta
 from pathlib import PureWindowsPath
 
 MISSING = "–"
@@ -40,6 +41,19 @@ def number(value: float | None, digits: int = 3) -> str:
         return MISSING
     text = f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e9 else f"{value + 0.0:.{digits}g}"
     return text.replace("-", "−")
+
+
+def date(days: float) -> str:
+    """Write days since 1970 as a date, with the time unless that is midnight."""
+    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))
+    return moment.isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
+
+
+def in_unit(value: float, unit: str) -> str:
+    """Write a number, a "date", or a number of "days"."""
+    if unit == "date":
+        return date(value)
+    return f"{number(value)} {unit.removesuffix('s') if abs(value) == 1 else unit}".strip()
 
 
 def fixed(value: float | None, decimals: int = 2) -> str:

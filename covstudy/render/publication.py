@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from covstudy.render.charts import axis_of
 from covstudy.render.glossary import VIEW_WORDS, Glossary, group_names
 from covstudy.render.numbers import fixed, p_value
 from covstudy.render.sections import ALPHA, MAX_HEAT_MAP_ROWS, THESIS_TESTS
@@ -53,7 +54,12 @@ def top_predictors(
         above, below = np.ravel(cell.subplots(sharex=True, squeeze=False))
         _histogram(above, distribution)
         _box_plots(below, distribution)
-        lines = [*textwrap.wrap(words.title(test["predictor"]), 50), VIEW_WORDS[test["view"]]]
+        if distribution.unit == "date":
+            axis = axis_of(distribution)
+            places = [axis.low + place * (axis.high - axis.low) for place, _ in axis.ticks]
+            below.set_xticks(places, [text for _, text in axis.ticks])
+        view = VIEW_WORDS[test["view"]] + ", in days" * (distribution.unit == "days")
+        lines = [*textwrap.wrap(words.title(test["predictor"]), 50), view]
         above.set_title("\n".join(lines).strip(), loc="left", fontsize=7.5)
         less, two_sided, greater = (p_value(test[name]) for name in THESIS_TESTS)
         below.set_xlabel(

@@ -11,6 +11,7 @@ import pandas as pd
 from covstudy.render import wording
 from covstudy.render.charts import card_plot
 from covstudy.render.glossary import VIEW_WORDS, Glossary, group_names
+from covstudy.render.numbers import in_unit
 
 Row = dict[str, Any]
 
@@ -67,7 +68,12 @@ class Section:
     @cached_property
     def findings(self) -> list[tuple[Row, wording.Sentence]]:
         found = rows(self.tables, "findings", question=self.name)
-        return [(row, wording.sentence(row, self.about, self.words)) for row in found]
+        covariates = self.tables["pairs" if self.about["kind"] == "screen" else "images"]
+        dates = {name for name, dtype in covariates.dtypes.items() if dtype.kind == "M"}
+        return [
+            (row, wording.sentence(row, self.about, self.words, is_date=row["predictor"] in dates))
+            for row in found
+        ]
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -104,6 +110,7 @@ class Section:
             | {
                 "id": f"c{self.number}-{place}",
                 "found": test["q"] < ALPHA,
+                "means": [in_unit(test[key], distribution.unit) for key in ("mean_a", "mean_b")],
                 "smallest": min(test[name] for name in THESIS_TESTS),
             }
             for place, (test, distribution) in enumerate(own, 1)

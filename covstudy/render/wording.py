@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from covstudy.render.glossary import Glossary
-from covstudy.render.numbers import count, fixed, number, percent
+from covstudy.render.numbers import count, date, fixed, in_unit, number, percent
 
 About = Mapping[str, Any]
 
@@ -65,16 +65,21 @@ def unit(about: About) -> str:
     return "row" if about["kind"] == "screen" else "pair"
 
 
-def sentence(finding: Mapping[str, Any], about: About, words: Glossary) -> Sentence:
+def sentence(
+    finding: Mapping[str, Any], about: About, words: Glossary, *, is_date: bool = False
+) -> Sentence:
     predictor, view = finding["predictor"], finding["view"]
     worse = int(finding["auc"] < 0.5)  # The end at which group B is commoner.
     rates = finding["low_rate"], finding["high_rate"]
     label = words.label(predictor)
     if finding["flag"] is None:
         end, others = ENDS[view][worse], SHORT_ENDS.get(view, OTHER_SHORT_ENDS)[1 - worse]
+        if is_date:
+            end, others = _in_time(end, finding, worse), _in_time(others, finding, 1 - worse)
     else:
         end, others = FLAG_ENDS[view][worse], "the other end" if view == "diff" else "the rest"
-        label += "" if words.is_level(predictor) else f" = {finding['flag']:.15g}"
+        value = date(finding["flag"]) if is_date else f"{finding['flag']:.15g}"
+        label += "" if words.is_level(predictor) else f" = {value}"
 
     matchers = about["questions"][finding["question"]]["matchers"]
     verb = "fail" if len(matchers) == 1 else f"go to {matchers[1]}"
@@ -93,6 +98,16 @@ def sentence(finding: Mapping[str, Any], about: About, words: Glossary) -> Sente
         within = ""
     before = f"{unit(about).capitalize()}s {before}"
     return Sentence(before, label, after, within, rates[worse], rates[1 - worse])
+
+
+def _in_time(end: str, finding: Mapping[str, Any], high: int) -> str:
+    """Reword the low or the high end of a date, and say where it is cut."""
+    cut = finding["high_value" if high else "low_value"]
+    if finding["view"] in ("diff", "absdiff"):
+        span = f"{in_unit(cut, 'days')} or {'more' if high else 'less'}"
+    else:
+        span = f"{'from' if high else 'up to'} {date(cut)}"
+    return f"{end.replace('lowest', 'earliest').replace('highest', 'latest')} ({span})"
 
 
 def success(about: About) -> str:

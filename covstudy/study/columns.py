@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.covariates import MAX_LEVELS
+from covstudy.analysis.kinds import as_numbers, is_date, is_text, path_spellings
 from covstudy.errors import InputError
 
 log = logging.getLogger("covstudy")
@@ -46,15 +47,34 @@ def without_unused_levels(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def in_levels_of(studied: pd.Series, new: pd.Series) -> pd.Series:
+def in_kind_of(studied: pd.Series, new: pd.Series) -> pd.Series:
+    """Return a new column as the study has it: in its levels, as dates, or as numbers."""
+    if is_text(studied):
+        return _in_levels_of(studied, new)
+    if new.isna().all():
+        return pd.Series(np.nan, new.index, studied.dtype if is_date(studied) else float)
+    needed, found = (
+        "text" if is_text(column) else "dates" if is_date(column) else "numbers"
+        for column in (studied, new)
+    )
+    if found != needed:
+        raise InputError(
+            f"The model needs {needed} in the column {studied.name}, but it holds {found}."
+        )
+    return new if is_date(new) else pd.Series(as_numbers(new), new.index)
+
+
+def _in_levels_of(studied: pd.Series, new: pd.Series) -> pd.Series:
     """Spell a new column's values as the study's levels. Any other value becomes missing."""
-    text = new.map("{:g}".format if new.dtype.kind == "f" else str, na_action="ignore")
-    text, levels = text.astype(object), studied.cat.categories
+    text = new.map("{:g}".format, na_action="ignore") if new.dtype.kind == "f" else new.astype(str)
+    text, levels = text.astype(object).where(new.notna()), studied.cat.categories
     spelling = {level.casefold(): level for level in levels} | {level: level for level in levels}
-    found = {
-        value: spelling.get(value, spelling.get(value.casefold(), np.nan))
-        for value in text.dropna().unique()
-    }
+
+    def level_of(value: str) -> str | float:
+        ways = (value, value.casefold(), *reversed(path_spellings(value)))
+        return next((spelling[way] for way in ways if way in spelling), np.nan)
+
+    found = {value: level_of(value) for value in text.dropna().unique()}
     unknown = sorted(value for value, level in found.items() if pd.isna(level))
     if unknown:
         problem = f"The study's {studied.name} has the levels {', '.join(levels)}, but not"

@@ -119,7 +119,7 @@ def test_a_value_that_fills_the_middle_joins_neither_end():
 
 def test_a_study_in_which_nothing_could_be_tested_says_why():
     subject = np.arange(200) // 20
-    table = pd.DataFrame({"subject": subject, "ok": subject < 2, "x": np.arange(200)})
+    table = pd.DataFrame({"subject": subject, "ok": subject < 2, "x": np.linspace(0, 1, 200)})
     page = covstudy.screen(table, outcome="ok").html()
     assert "Nothing could be tested: fewer than 3 subjects in group A." in page
     assert "Nothing was found" not in page
