@@ -31,7 +31,7 @@ def diagnose(
     adjusted = [find_column(columns, name, "--adjust names") for name in settings.as_list(adjust)]
     adjusted = list(dict.fromkeys(adjusted))
     for name, note in with_too_many_levels(columns[adjusted]).items():
-        raise InputError(f"--adjust {name}: that column is {note}. Group it, or make it a number.")
+        raise InputError(f"--adjust {name}: that column is {note}. Group its values.")
     findings = {
         question: list(zip(table["predictor"], table["view"], strict=True))
         for question, table in study.tables["findings"].groupby("question")

@@ -2,7 +2,7 @@
 
 from covstudy import store
 from covstudy.analysis import failures, groups
-from covstudy.analysis.covariates import MAX_LEVELS, with_too_many_levels
+from covstudy.analysis.covariates import left_out_notes, with_too_many_levels
 from covstudy.analysis.screening import distinct_findings, screen
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.analysis.suspects import suspect_labels
@@ -17,12 +17,7 @@ def examine(study: Study, workers: Workers) -> None:
     table = stack(tests)
     left_out = with_too_many_levels(study.covariates[study.about["metadata"]])
     table["note"] = table["predictor"].map(left_out).astype(object).combine_first(table["note"])
-    if left_out:
-        study.about["notes"].append(
-            f"Not tested, being text with more than {MAX_LEVELS} values: "
-            f"{', '.join(list(left_out)[:8])}{', …' * (len(left_out) > 8)}. Group the values, or "
-            "give numbers: for a date, say, the days since the first."
-        )
+    study.about["notes"] += left_out_notes(study.covariates[list(left_out)])
     study.tables["screen"] = table
     study.tables["findings"] = stack(
         distinct_findings(features, question, its_tests)

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from covstudy import folders, store
+from covstudy.analysis.kinds import with_kinds
 from covstudy.analysis.levels import choose_crossed, with_crossed
 from covstudy.imagestats import PREDICTORS, Recipe
 from covstudy.study import settings
@@ -94,6 +95,7 @@ def run(
         tested = gather(source, own, **listing)
         tested.add_eyes(eyes)
         tested.add_metadata(metadata, _measured_names(recipe))
+        tested.metadata = with_kinds(tested.metadata, tested.subject, _measured_names(recipe))
         crossed = choose_crossed(tested.metadata, settings.parse_cross(cross))
         training = training_set(train, tested, engines, eyes, **listing)
         lineup = line_up(
@@ -147,6 +149,7 @@ def measure(
         tested = gather(source, images=images, subject_pattern=subject_pattern, exclude=exclude)
         tested.add_eyes(eyes)
         tested.add_metadata(metadata, _measured_names(recipe))
+        tested.metadata = with_kinds(tested.metadata, tested.subject, _measured_names(recipe))
         faces = measure_faces(tested.images, recipe, workers)
     if len(skipped := skipped_images(tested.images, faces, tested.name)):
         tested.notes.append(describe_skipped(skipped, most=20))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy import folders, store
-from covstudy.analysis.distributions import describe
+from covstudy.analysis.distributions import distribution_of
 from covstudy.analysis.questions import THESIS_VIEWS, VIEWS
 from covstudy.errors import InputError
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study, glossary
@@ -44,8 +44,7 @@ def figures(
             continue
         panels = []
         for test in tests.head(top).to_dict("records"):
-            values = study.features.values([(test["predictor"], test["view"])], question.rows)[0]
-            panels.append((test, describe(values, question.in_a)))
+            panels.append((test, distribution_of(study.features, question, test)))
         stem = draw.file_stem(number, question.name)
         top_figure = draw.top_predictors(panels, question.matchers, words)
         files[f"{stem}-top.{format}"] = draw.encode(top_figure, format)
@@ -61,7 +60,7 @@ def export(study: Study | Location, out: Location | None = None) -> pd.DataFrame
     """Write the wide pair table of thesis 5.2.1 as CSV or Parquet or, without `out`, return it.
 
     It is `pairs.csv` followed by each covariate of the subject, and by each covariate of the image
-    as `NAME.probe`, `NAME.target` and, if it is a number, `NAME.diff`.
+    as `NAME.probe`, `NAME.target` and, if it is a number or a date, `NAME.diff`.
     """
     study = as_study(study, "run")
     if out is None:
@@ -86,4 +85,6 @@ def _wide_blocks(study: Study) -> Iterator[pd.DataFrame]:
             columns |= {f"{name}.probe": probe, f"{name}.target": target}
             if pd.api.types.is_numeric_dtype(column):
                 columns[f"{name}.diff"] = VIEWS["diff"](np.asarray(probe), np.asarray(target))
+            elif name in study.features.dates:
+                columns[f"{name}.diff"] = (probe - target) / np.timedelta64(1, "D")
         yield pd.concat([pairs, pd.DataFrame(columns, pairs.index)], axis=1)

@@ -16,7 +16,7 @@ from covstudy.errors import InputError
 from covstudy.imagestats import Recipe
 from covstudy.inputs import EYE_COLUMNS
 from covstudy.study import settings
-from covstudy.study.columns import in_levels_of, with_distinct_names
+from covstudy.study.columns import in_kind_of, with_distinct_names
 from covstudy.study.diagnosing import MODEL_FORMAT
 from covstudy.study.faces import describe_skipped, measure_faces, skipped_images
 from covstudy.study.gathering import ImageSet
@@ -56,7 +56,7 @@ def predict(
     studied = study.covariates[sorted({column_of(name, views) for name in needed})]
     if study.is_table:
         table = inputs.read_covariates(
-            at_home(pairs), numeric=studied.select_dtypes("number").columns
+            at_home(pairs), numeric=studied.select_dtypes(exclude="category").columns
         )
         covariates = _like(studied, with_distinct_names(table, ["subject", "screened"])[0])
         probe = target = np.arange(len(table))
@@ -105,7 +105,7 @@ def _like(studied: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name, column in studied.items():
         values = new[find_column(new, str(name), "The model needs the column")]
-        columns[name] = in_levels_of(column, values) if column.dtype == "category" else values
+        columns[name] = in_kind_of(column, values)
     return pd.DataFrame(columns, new.index)
 
 

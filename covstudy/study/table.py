@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy import inputs
+from covstudy.analysis.kinds import with_kinds
 from covstudy.analysis.levels import choose_crossed
 from covstudy.analysis.pairs import sample_per_subject
 from covstudy.errors import InputError
@@ -56,7 +57,7 @@ def screen(
             f"{rows.outcome}.success": rows.success.astype(np.int64),
         }
     )
-    covariates, notes = with_distinct_names(covariates, pairs.columns)
+    covariates, notes = with_distinct_names(with_kinds(covariates, pairs["subject"]), pairs.columns)
     if rows.dropped:
         notes.append(f"Rows left out for want of an outcome: {rows.dropped:,}.")
     pairs = _in_order_of_content(pd.concat([pairs, covariates], axis=1))

@@ -18,7 +18,7 @@ def table():
         {
             "subject": [f"p{n}" for n in subject],
             "ok": np.where(rng.random(500) < 0.2 + 0.2 * dose, "Yes", "no"),
-            "dose": dose,
+            "dose": dose / 2,
             "ward": rng.choice(["east", "west"], 500),
         }
     )
