@@ -1,20 +1,25 @@
 """For whom a matcher fails: failure and false match rates per level of the metadata."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from covstudy.analysis.intervals import Interval, rate_interval, two_subject_rate_interval
-from covstudy.analysis.questions import Floats, Indices, Question
+from covstudy.analysis.intervals import (
+    Interval,
+    rate_interval,
+    ratio_interval,
+    two_subject_rate_interval,
+)
+from covstudy.analysis.questions import Flags, Floats, Indices, Question
 from covstudy.analysis.significance import MIN_SUBJECTS
 
 RATE_COLUMNS = ["column", "level", "subjects", "trials", "events", "rate", "low", "high", "note"]
 SPREAD_COLUMNS = [
     *("column", "highest", "lowest", "highest_rate", "lowest_rate"),
-    *("ratio", "separated", "note"),
+    *("ratio", "separated", "note", "ratio_low", "ratio_high"),
 ]
 
 
@@ -24,135 +29,223 @@ def group_rates(
     """Return the share of the question's pairs that are in group B (failures), per level.
 
     `probe` and `target` give every pair's positions in `levels`. If `ordered`, a pair counts under
-    its probe's level. Otherwise a pair whose images differ counts under "mixed", or "mixed pair"
-    where the column has a level of that name. A pair without a level is left out.
+    its probe's level. Otherwise a pair whose images differ is named by both, as in "indoor +
+    outdoor". A pair without a level is left out.
 
     Returns
     -------
     DataFrame
         One row per `column` and `level` that has pairs: the numbers of `subjects`, `trials`
         (pairs) and `events` (failures), the `rate`, its 95% interval from `low` to `high`,
-        clustered by subject, and a `note`.
+        clustered by subject, a `note`, and whether the row is of `two_levels`. Those come last.
     """
-    probe, target = probe[question.rows], target[question.rows]
-    failed, once = (~question.in_a).astype(float), np.ones(len(probe))
+    probe = probe[question.rows]
+    target = probe if ordered else target[question.rows]
     rows = []
     for name, column in levels.items():
         codes, labels = column.cat.codes.to_numpy(np.intp), list(column.cat.categories)
-        level = codes[probe]
-        if not ordered:
-            other = codes[target]
-            missing = (level < 0) | (other < 0)
-            level[level != other] = len(labels)
-            level[missing] = -1
-            labels.append("mixed pair" if "mixed" in labels else "mixed")
-        for code, events, trials in _subject_counts(level, question.subject, failed, once):
-            rows.append((name, labels[code], *_rate_row(events, trials, rate_interval, 1)))
-    return pd.DataFrame(rows, columns=RATE_COLUMNS)
+        first, second = np.sort([codes[probe], codes[target]], axis=0)
+        # Single levels keep their codes, and each two levels get one beyond those.
+        level = np.where((first == second) | (first < 0), first, (first + 1) * len(labels) + second)
+        for code, events, trials in _subject_counts(level, question.subject, ~question.in_a):
+            other, own = divmod(code, len(labels))
+            label = f"{labels[other - 1]} + {labels[own]}" if other else labels[own]
+            row = _rate_row(events.sum(), trials.sum(), rate_interval(events, trials))
+            rows.append((name, label, len(trials), *row, other > 0))
+    return pd.DataFrame(rows, columns=[*RATE_COLUMNS, "two_levels"])
+
+
+def _subject_counts(
+    level: Indices, subject: Indices, failed: Flags
+) -> Iterator[tuple[int, NDArray, NDArray]]:
+    """Yield the code of each level that has pairs, with its failures and pairs per subject."""
+    n_subjects, known = subject.max(initial=0) + 1, level >= 0
+    cell, cells = pd.factorize((level * n_subjects + subject)[known], sort=True)
+    events, trials = np.bincount(cell, failed[known]), np.bincount(cell)
+    codes, starts = np.unique(cells // n_subjects, return_index=True)
+    for code, (start, stop) in zip(codes, pairwise([*starts, len(cells)]), strict=True):
+        yield int(code), events[start:stop], trials[start:stop]
+
+
+def _rate_row(
+    events: float, trials: float, interval: Interval
+) -> tuple[int, int, float, float, float, str]:
+    note = "too few subjects for an interval" if np.isnan(interval[1]) else ""
+    return round(trials), round(events), *interval, note
 
 
 class FalseMatchTally:
-    """Counts impostor comparisons whose two images share a level, and their false matches.
+    """Counts impostor comparisons and their false matches, per level.
 
-    Memory grows with the images, not the comparisons. Call it from one thread at a time.
+    A comparison counts under a level that both of its images have. But where probes and targets
+    differ by design (`by_probe`), no target need share a probe's conditions, so it counts under
+    its probe's level. A column that describes people, such as sex, always needs both: its rate is
+    that of confusing two people of one group.
+
+    Only the arrays given to `add_listed` are kept. Call it from one thread at a time.
 
     Parameters
     ----------
     levels : DataFrame of categorical columns, one row per image
     subject_codes : array of shape (n_images,)
         Integers from 0 up.
+    by_probe : bool
     """
 
-    def __init__(self, levels: pd.DataFrame, subject_codes: ArrayLike) -> None:
-        self._levels = levels
+    def __init__(
+        self, levels: pd.DataFrame, subject_codes: ArrayLike, by_probe: bool = False
+    ) -> None:
         self._subject = np.asarray(subject_codes, np.intp)
-        self._codes = [column.cat.codes.to_numpy() for _, column in levels.items()]
-        # Per column and image. A comparison is counted under both of its images.
-        self._events, self._trials = np.zeros((2, levels.shape[1], len(levels)), np.int64)
+        self._columns = [_Column(column, self._subject, by_probe) for _, column in levels.items()]
+        self._listed: list[tuple[Indices, Indices, Floats]] = []
+        self._complete: list[tuple[Indices, Indices]] = []
 
-    def add_matches(self, probe_positions: Indices, target_positions: Indices) -> None:
+    def add_matches(
+        self, probe_positions: Indices, target_positions: Indices, weight: ArrayLike = 1
+    ) -> None:
         """Count false matches. They must also be counted as comparisons, by another method."""
-        self._add(self._events, probe_positions, target_positions)
+        weights = np.broadcast_to(np.asarray(weight, float), len(probe_positions))
+        for column in self._columns:
+            column.add_matches(probe_positions, target_positions, weights)
 
-    def add_listed(self, probe_positions: Indices, target_positions: Indices) -> None:
-        """Count these impostor comparisons."""
-        self._add(self._trials, probe_positions, target_positions)
+    def add_listed(
+        self, probe_positions: Indices, target_positions: Indices, weight: ArrayLike = 1
+    ) -> None:
+        """Count these impostor comparisons. In a sample, each stands for `weight` of them."""
+        weights = np.broadcast_to(np.asarray(weight, float), len(probe_positions))
+        if self._columns:
+            self._listed.append((probe_positions, target_positions, weights))
 
     def add_all(self, probe_positions: Indices, gallery_positions: Indices) -> None:
-        """Count a comparison of every probe with every gallery image of another subject."""
-        sides = (probe_positions, gallery_positions)
-        for codes, trials in zip(self._codes, self._trials, strict=True):
-            level = codes.astype(np.intp) + 1
-            cell = pd.factorize(level * (self._subject.max(initial=0) + 1) + self._subject)[0]
-            for own, met in (sides, sides[::-1]):
-                in_level = np.bincount(level[met], minlength=level.max(initial=0) + 1)
-                mates = np.bincount(cell[met], minlength=len(cell))
-                np.add.at(trials, own, in_level[level[own]] - mates[cell[own]])
+        """Count a comparison of every probe with every gallery image of another subject.
+
+        Two subjects that meet here must meet in no other call of this or of `add_listed`.
+        """
+        self._complete.append((probe_positions, gallery_positions))
 
     def rates(self) -> pd.DataFrame:
-        """Return the false match rates, in the columns of `group_rates`.
+        """Return the false match rates, in the columns of `group_rates` up to its `note`.
 
-        `trials` are comparisons, and the interval allows for both subjects of each.
+        `subjects` are those with an image of the level, `trials` are comparisons, and the interval
+        allows for both subjects of each. `against` is "same level" or "any level": the targets.
         """
+        listed = [np.concatenate(parts) for parts in zip(*self._listed, strict=True)]
         rows = []
-        for name, codes, *per_image in zip(
-            self._levels, self._codes, self._events, self._trials, strict=True
-        ):
-            labels = self._levels[name].cat.categories
-            for code, events, trials in _subject_counts(codes, self._subject, *per_image):
-                row = _rate_row(events, trials, two_subject_rate_interval, 2)
-                rows.append((name, labels[code], *row))
-        return pd.DataFrame(rows, columns=RATE_COLUMNS)
-
-    def _add(self, counts: NDArray[np.int64], probe: Indices, target: Indices) -> None:
-        for codes, count in zip(self._codes, counts, strict=True):
-            alike = codes[probe] == codes[target]
-            np.add.at(count, probe[alike], 1)
-            np.add.at(count, target[alike], 1)
-
-
-def _subject_counts(
-    level: Indices, subject: Indices, events: NDArray, trials: NDArray
-) -> Iterator[tuple[int, Floats, Floats]]:
-    """Yield the code of each level that has trials, with its events and trials per subject."""
-    n_subjects = subject.max(initial=0) + 1
-    cell, cells = pd.factorize(level.astype(np.intp) * n_subjects + subject, sort=True)
-    events, trials = (np.bincount(cell, counts).astype(float) for counts in (events, trials))
-    starts = np.searchsorted(cells, np.arange(int(level.max(initial=-1)) + 2) * n_subjects)
-    for code, (start, stop) in enumerate(pairwise(starts)):
-        if trials[start:stop].any():
-            yield code, events[start:stop], trials[start:stop]
+        for column in self._columns:
+            counts = np.zeros((3, *column.events.shape))
+            for probes, gallery in self._complete:
+                counts += column.count_all(probes, gallery)
+            if listed:
+                counts += column.count_listed(*listed)
+            against = "any level" if column.by_probe else "same level"
+            for label, events, as_probe, as_target, squares in zip(
+                column.labels, column.events, *counts, strict=True
+            ):
+                if total := as_probe.sum():
+                    trials = as_probe + as_target
+                    # Kish's effective number, since some couples meet more often than others.
+                    interval = two_subject_rate_interval(events, trials, total**2 / squares.sum())
+                    n_subjects = np.count_nonzero(as_probe if column.by_probe else trials)
+                    row = _rate_row(events.sum() / 2, total, interval)
+                    rows.append((column.name, label, n_subjects, *row, against))
+        return pd.DataFrame(rows, columns=[*RATE_COLUMNS, "against"])
 
 
-def _rate_row(
-    events: Floats, trials: Floats, interval: Callable[[Floats, Floats], Interval], counted: int
-) -> tuple[int, int, int, float, float, float, str]:
-    rate, low, high = interval(events, trials)
-    note = "too few subjects for an interval" if np.isnan(low) else ""
-    n_trials, n_events = int(trials.sum()) // counted, int(events.sum()) // counted
-    return int(np.count_nonzero(trials)), n_trials, n_events, rate, low, high, note
+class _Column:
+    """One column's part in a tally. Every count has the shape (n_levels, n_subjects).
+
+    Comparisons are counted three ways: under the probe's subject, under the target's, and as
+    squares, which add up to the sum over couples of subjects of their comparisons squared.
+    """
+
+    def __init__(self, column: pd.Series, subject: Indices, by_probe: bool) -> None:
+        self.name, self.labels = column.name, column.cat.categories
+        self.codes, self.subject = column.cat.codes.to_numpy(), subject
+        self.by_probe = by_probe and not _describes_people(column, subject)
+        self.events = np.zeros((len(self.labels), subject.max(initial=0) + 1))
+
+    def add_matches(self, probe: Indices, target: Indices, weight: Floats) -> None:
+        level, *subjects, weight = self._counted(probe, target, weight)
+        for subject in subjects:
+            np.add.at(self.events, (level, subject), weight)
+
+    def count_listed(self, probe: Indices, target: Indices, weight: Floats) -> Floats:
+        level, first, second, weight = self._counted(probe, target, weight)
+        shape = (*self.events.shape, self.events.shape[1])
+        couple = (level, np.minimum(first, second), np.maximum(first, second))
+        cell, cells = pd.factorize(np.ravel_multi_index(couple, shape))
+        its_level, its_first, _ = np.unravel_index(cells, shape)
+        squares = self._sum(its_level, its_first, np.bincount(cell, weight) ** 2)
+        return np.array(
+            [self._sum(level, first, weight), self._sum(level, second, weight), squares]
+        )
+
+    def count_all(self, probes: Indices, gallery: Indices) -> Floats:
+        sent = self._images(probes)
+        if self.by_probe:
+            met = np.bincount(self.subject[gallery], minlength=sent.shape[1])[None].astype(float)
+        else:
+            met = self._images(gallery)
+        # Subjects a and b meet sent[a] * met[b] + sent[b] * met[a] times.
+        squares = sent**2 * _of_others(met**2) + sent * met * _of_others(sent * met)
+        return np.array([sent * _of_others(met), met * _of_others(sent), squares])
+
+    def _counted(
+        self, probe: Indices, target: Indices, weight: Floats
+    ) -> tuple[Indices, Indices, Indices, Floats]:
+        """Return the level, both subjects and the weight of the comparisons that have a level."""
+        level = self.codes[probe]
+        used = (level >= 0) & (self.by_probe | (level == self.codes[target]))
+        return level[used], self.subject[probe[used]], self.subject[target[used]], weight[used]
+
+    def _images(self, positions: Indices) -> Floats:
+        known = positions[self.codes[positions] >= 0]
+        return self._sum(self.codes[known], self.subject[known], np.ones(len(known)))
+
+    def _sum(self, level: Indices, subject: Indices, weight: ArrayLike) -> Floats:
+        cell = np.ravel_multi_index((level, subject), self.events.shape)
+        return np.bincount(cell, weight, self.events.size).reshape(self.events.shape).astype(float)
+
+
+def _of_others(counts: Floats) -> Floats:
+    return counts.sum(axis=1, keepdims=True) - counts
+
+
+def _describes_people(column: pd.Series, subject: Indices) -> bool:
+    """Tell whether subjects keep one level, and most of them have it on all of their images.
+
+    A condition that is noted for probes alone fails the second test.
+    """
+    per_subject = column.groupby(subject).agg(["nunique", "count", "size"]).query("count > 0")
+    complete = per_subject["count"] == per_subject["size"]
+    return bool((per_subject["nunique"] == 1).all() and complete.mean() > 0.5)
 
 
 def spread(rates: pd.DataFrame) -> pd.DataFrame:
-    """Compare the extreme levels of each column of `group_rates`, among those with 3 subjects.
+    """Compare each column's extreme single levels, among those with 3 subjects and an interval.
 
     Returns
     -------
     DataFrame
         Per `column`: the `highest` and `lowest` levels, their `highest_rate` and `lowest_rate`,
-        the `ratio` of the two (NaN, with a `note`, when the lowest is zero), and whether their
-        intervals are `separated`. Chance alone makes the ratio exceed 1.
+        the `ratio` of the two (NaN, with a `note`, when the lowest is zero), whether their
+        intervals are `separated`, and the ratio's 95% interval from `ratio_low` to `ratio_high`,
+        which allows for the two having been picked as the extremes.
     """
+    comparable = (rates["subjects"] >= MIN_SUBJECTS) & rates["low"].notna()
+    if "two_levels" in rates:
+        comparable &= ~rates["two_levels"].astype(bool)
     rows = []
     for name, table in rates.groupby("column", sort=False):
-        usable = [row for row in table.itertuples() if row.subjects >= MIN_SUBJECTS]
+        usable = list(table[comparable[table.index]].itertuples())
         if len(usable) < 2:
             note = f"fewer than two levels have {MIN_SUBJECTS} subjects"
-            rows.append((name, "", "", np.nan, np.nan, np.nan, False, note))
+            rows.append((name, "", "", np.nan, np.nan, np.nan, False, note, np.nan, np.nan))
             continue
         lowest, *_, highest = sorted(usable, key=lambda row: (row.rate, -row.trials))
-        ratio = highest.rate / lowest.rate if lowest.rate else np.nan
+        above, below = ((row.rate, row.low, row.high) for row in (highest, lowest))
+        ratio, low, high = ratio_interval(above, below, among=len(usable))
         note = "" if lowest.rate else "no ratio, as the lowest rate is zero"
         extremes = (highest.level, lowest.level, highest.rate, lowest.rate)
-        rows.append((name, *extremes, ratio, highest.low > lowest.high, note))
+        rows.append((name, *extremes, ratio, highest.low > lowest.high, note, low, high))
     return pd.DataFrame(rows, columns=SPREAD_COLUMNS)

@@ -1,8 +1,9 @@
 """95% intervals for rates whose trials are clustered by subject.
 
-All are Clopper-Pearson intervals on an effective number of trials, after Korn and Graubard (1998).
+A rate gets a Clopper-Pearson interval on an effective number of trials (Korn and Graubard, 1998).
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,14 @@ def rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
     return _interval(rate, variance, degrees_of_freedom(share), subjects, subjects, total)
 
 
-def two_subject_rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
+def two_subject_rate_interval(
+    events: ArrayLike, trials: ArrayLike, couples: float = np.inf
+) -> Interval:
     """Like `rate_interval`, for trials that compare two subjects and are counted under both.
 
     The variance is the jackknife's, leaving out one subject with all its comparisons in either
     direction. The limits are NaN when one subject takes part in every comparison.
+    `couples` is how many couples of subjects were compared; by default, all that there are.
     """
     events, trials = _tried(events, trials)
     total = trials.sum() / 2
@@ -49,13 +53,29 @@ def two_subject_rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
     influence = (events - rate * trials) / (total - trials)
     variance, worst = (influence**2).sum(), influence.max()
     subjects = 1 / (share**2).sum()
-    subject_pairs = min(subjects * (subjects - 1) / 2, total)
-    sizes = (degrees_of_freedom(share), subjects / 2, subject_pairs, total)
+    couples = min(couples, subjects * (subjects - 1) / 2, total)
+    sizes = (degrees_of_freedom(share), min(subjects / 2, couples), couples, total)
     # A few subjects draw most false matches, and a sample tends to hold too few of them. So the
     # upper limit allows for one more like the worst, as Fay and Feuer's (1997) does.
     _, low, _ = _interval(rate, variance, *sizes)
     _, _, high = _interval(min(rate + worst, 1), variance + worst**2, *sizes)
     return float(rate), low, high
+
+
+def ratio_interval(above: Interval, below: Interval, among: int = 2) -> Interval:
+    """Return the ratio of two rates with its 95% interval, or NaN if either rate is zero.
+
+    Their margins add in squares on the log scale (Zou and Donner, 2008). If the two were picked
+    `among` more rates, Bonferroni's correction makes the interval hold for any two of those.
+    """
+    if not (above[0] and below[0]):
+        return np.nan, np.nan, np.nan
+    widening = special.ndtri(TAIL / math.comb(among, 2)) / special.ndtri(TAIL)
+    with np.errstate(divide="ignore", over="ignore"):  # A lower limit may be zero.
+        margins_above, margins_below = (np.log(np.divide(r[1:], r[0])) for r in (above, below))
+        down, up = np.exp(widening * np.hypot(margins_above, margins_below[::-1]))
+    ratio = above[0] / below[0]
+    return ratio, float(ratio / down), float(ratio * up)
 
 
 def degrees_of_freedom(share: Floats) -> Any:

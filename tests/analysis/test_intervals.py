@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from covstudy.analysis.intervals import rate_interval, two_subject_rate_interval
+from covstudy.analysis.intervals import rate_interval, ratio_interval, two_subject_rate_interval
 
 RATES = {
     "alike": lambda rng, rate, n: np.full(n, rate),
@@ -63,6 +63,16 @@ def test_successes_mirror_failures_and_the_limits_hold_the_rate(counts):
     assert 0 <= low <= rate <= high <= 1
     assert_allclose(
         rate_interval(trials - events, trials), [1 - rate, 1 - high, 1 - low], atol=1e-9
+    )
+
+
+def test_with_many_events_the_ratios_interval_is_that_of_a_relative_risk():
+    above, below = (rate_interval(np.arange(9000) < n, np.ones(9000)) for n in (2000, 1000))
+    expected = stats.contingency.relative_risk(2000, 9000, 1000, 9000)
+
+    assert_allclose(ratio_interval(above, below), [2, *expected.confidence_interval()], rtol=3e-3)
+    assert_allclose(
+        ratio_interval(above, below, among=5)[1:], expected.confidence_interval(0.995), rtol=3e-3
     )
 
 
