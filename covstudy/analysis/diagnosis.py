@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from covstudy.analysis.choice import choose_matcher
-from covstudy.analysis.discard import discard_curves, reject_worst
+from covstudy.analysis.discard import discard_curves, image_risk, reject_worst
 from covstudy.analysis.logistic import Model
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.odds import odds_ratios
@@ -48,6 +49,8 @@ def diagnose(
             models[question.name] = fitted.model
         found = findings.get(question.name, [])
         summary = {name: getattr(fitted, name) for name in ("auc", "auc_low", "auc_high", "note")}
+        if not model_keys:
+            summary["note"] = "nothing is known of the images that differs within a subject"
         tables = {
             "model": pd.DataFrame([summary]),
             "roc": fitted.roc,
@@ -58,11 +61,16 @@ def diagnose(
             tables["choice"] = choose_matcher(features, pairs, question, fitted)
         else:
             risk, best = fitted.probability, found[:N_SINGLE_PREDICTORS]
+            if images_are_rows:
+                per_image = np.full(len(pairs), np.nan)
+                per_image[question.rows] = risk
+            else:
+                per_image = image_risk(features, question, model_keys, seed=seed, map=map)
             tables["discard"], tables["pauc"] = discard_curves(
-                features, question, risk, best, images_are_rows=images_are_rows
+                features, question, risk, best, None if images_are_rows else per_image
             )
             tables["rejection"], tables["rejected_groups"] = reject_worst(
-                features, question, risk, levels
+                features, question, per_image, levels
             )
         for stem, table in tables.items():
             parts[stem].append(table.assign(question=question.name)[["question", *table]])

@@ -1,13 +1,15 @@
 """What discarding the worst pairs or images would gain, and whom it would cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.groups import group_rates
+from covstudy.analysis.groups import RATE_COLUMNS, group_rates
 from covstudy.analysis.intervals import Interval, rate_interval
-from covstudy.analysis.questions import Features, Flags, Floats, Indices, Key, Question
+from covstudy.analysis.model import fit_model
+from covstudy.analysis.questions import Features, Flags, Floats, Key, Question
 from covstudy.analysis.significance import midranks
 
 DISCARD_LIMIT = 0.2
@@ -45,11 +47,35 @@ def ideal_area(starting_error: float, limit: float = DISCARD_LIMIT) -> float:
     return (starting_error**2 - max(starting_error - limit, 0) ** 2) / 2
 
 
-def image_risk(probe: Indices, target: Indices, risk: Floats) -> Floats:
-    """Return, by position, each image's mean risk over its pairs; NaN if it has none."""
-    images = np.concatenate([probe, target])
-    with np.errstate(invalid="ignore"):
-        return np.bincount(images, np.tile(risk, 2)) / np.bincount(images)
+def image_risk(
+    features: Features,
+    question: Question,
+    keys: Sequence[Key],
+    *,
+    seed: int,
+    map: Callable[..., Iterable] = map,
+) -> Floats:
+    """Return, by position, the chance that a pair fails given this one image's values alone.
+
+    A check at capture sees no mate, so this is a model of its own, held out by subject. An image
+    gets NaN if it is in no pair, or is a target and `keys` never look at targets.
+    """
+    sides = [features.probe[question.rows]]
+    if any(view not in ("probe", "value") for _, view in keys):
+        sides.append(features.target[question.rows])
+    images = np.concatenate(sides)
+    own_keys = list(dict.fromkeys((name, "probe") for name, _ in keys))
+    in_a, subject = np.tile(question.in_a, len(sides)), np.tile(question.subject, len(sides))
+    fitted = fit_model(
+        Features(features.columns, images, images, own_keys),
+        replace(question, rows=np.arange(len(images)), in_a=in_a, subject=subject),
+        own_keys,
+        seed=seed,
+        map=map,
+    )
+    risk = np.full(max(features.probe.max(initial=0), features.target.max(initial=0)) + 1, np.nan)
+    risk[images] = fitted.probability
+    return risk
 
 
 def discard_curves(
@@ -57,13 +83,13 @@ def discard_curves(
     question: Question,
     risk: Floats,
     keys: Sequence[Key],
-    *,
-    images_are_rows: bool,
+    per_image: Floats | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return error-versus-discard curves for the held-out `risk` of each row, and for `keys`.
 
     Both tables name a curve by `source`, `predictor` and `view`. The source is "model" (pairs go
-    by their risk), "model by image" (by their riskier image) or "predictor".
+    by their risk), "model by image" (by their riskier image, if the `image_risk` is given as
+    `per_image`) or "predictor".
 
     Returns
     -------
@@ -76,9 +102,8 @@ def discard_curves(
     failed = ~question.in_a
     probe, target = features.probe[question.rows], features.target[question.rows]
     values = {("model", "", ""): risk}
-    if not images_are_rows:
-        per_image = image_risk(probe, target, risk)
-        values["model by image", "", ""] = np.maximum(per_image[probe], per_image[target])
+    if per_image is not None:
+        values["model by image", "", ""] = np.fmax(per_image[probe], per_image[target])
     values |= {("predictor", *key): features.values([key], question.rows)[0] for key in keys}
     return _curves(values, failed)
 
@@ -107,11 +132,12 @@ def _rises_with_failure(values: Floats, failed: Flags) -> bool:
 
 
 def reject_worst(
-    features: Features, question: Question, risk: Floats, levels: pd.DataFrame
+    features: Features, question: Question, per_image: Floats, levels: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Reject the tenth of the question's images with the highest held-out `risk` in their pairs.
+    """Reject the tenth of the question's images whose `image_risk` (`per_image`) is highest.
 
-    Images of equal risk stay or go together, so fewer may be rejected.
+    Images of equal risk stay or go together, so fewer may be rejected. Targets without a risk are
+    enrolled models, and do not count as images.
 
     Returns
     -------
@@ -124,8 +150,9 @@ def reject_worst(
         images, and `events` rejected ones.
     """
     probe, target = features.probe[question.rows], features.target[question.rows]
-    per_image = image_risk(probe, target, risk)
     images = np.union1d(probe, target)
+    if not np.isnan(per_image).all():
+        images = images[~np.isnan(per_image[images])]
     subject = np.zeros(len(per_image), np.intp)
     subject[probe] = subject[target] = question.subject
     worst_first = np.sort(per_image[images])[::-1]
@@ -140,7 +167,7 @@ def reject_worst(
         "" if rejected.any() else "no image can be told to be among the worst tenth",
     )
     who = Question("rejected", (), np.arange(len(images)), ~rejected[images], subject[images])
-    whom = group_rates(levels, images, images, who, ordered=True)
+    whom = group_rates(levels, images, images, who, ordered=True)[RATE_COLUMNS]
     return pd.DataFrame([effect], columns=REJECTION_COLUMNS), whom if rejected.any() else whom[:0]
 
 

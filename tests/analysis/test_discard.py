@@ -11,6 +11,7 @@ from covstudy.analysis.discard import (
     discard_curves,
     error_versus_discard,
     ideal_area,
+    image_risk,
     partial_area,
     reject_worst,
 )
@@ -55,14 +56,14 @@ def blurred_study():
     sharpness = np.arange(200.0)
     failed = (probe < 20) | (probe == 199)
     question = Question("m", ("m",), np.arange(600), ~failed, subject[probe])
-    return Features({"sharpness": sharpness}, probe, target, []), question, 1 - probe / 200
+    return Features({"sharpness": sharpness}, probe, target, []), question, 1 - sharpness / 200
 
 
 def test_curves_are_thinned_and_discard_a_predictors_bad_end_first():
     features, question, risk = blurred_study()
 
     curves, areas = discard_curves(
-        features, question, risk, [("sharpness", "probe")], images_are_rows=False
+        features, question, risk[features.probe], [("sharpness", "probe")], risk
     )
 
     assert list(areas["source"]) == ["model", "model by image", "predictor"]
@@ -90,8 +91,50 @@ def test_rejecting_reports_the_gain_and_who_pays_for_it():
 def test_images_of_equal_risk_are_not_told_apart():
     features, question, _ = blurred_study()
 
-    effect, whom = reject_worst(features, question, np.full(600, 0.5), pd.DataFrame())
+    effect, whom = reject_worst(features, question, np.full(200, 0.5), pd.DataFrame())
 
     assert effect.loc[0, "rejected"] == 0
     assert effect.loc[0, "note"]
     assert whom.empty
+
+
+def posed_people(subjects, seed):
+    """Two images each. A pair fails if either is blurred, or if their poses differ."""
+    rng = np.random.default_rng(seed)
+    blur, pose = rng.normal(size=(2, 2 * subjects))
+    probe, target = np.arange(2 * subjects).reshape(-1, 2).T
+    strain = 6 * abs(pose[probe] - pose[target]) + 2 * np.maximum(blur[probe], blur[target])
+    failed = strain + rng.logistic(size=subjects) > 15
+    keys = [(name, view) for name in ("blur", "pose") for view in ("min", "max", "absdiff")]
+    question = Question("m", ("m",), np.arange(subjects), ~failed, np.arange(subjects))
+    return Features({"blur": blur, "pose": pose}, probe, target, keys), question
+
+
+def promised_and_true(subjects, seed):
+    """Return the rate after rejection, and the rate when that check meets new people."""
+    from sklearn.neighbors import KNeighborsRegressor
+
+    features, question = posed_people(subjects, seed)
+    risk = image_risk(features, question, features.keys, seed=0)
+    effect, _ = reject_worst(features, question, risk, pd.DataFrame())
+    new, outcome = posed_people(20_000, seed + 1000)
+    known, unknown = (np.column_stack(list(f.columns.values())) for f in (features, new))
+    check = KNeighborsRegressor(5).fit(known, risk).predict(unknown)
+    kept = check <= np.quantile(check, 0.9)
+    return effect.iloc[0], (~outcome.in_a)[kept[new.probe] & kept[new.target]].mean()
+
+
+def test_the_rate_promised_after_rejection_holds_for_new_people():
+    effect, true = promised_and_true(5000, seed=0)
+
+    assert effect["after"] == pytest.approx(true, abs=0.01)
+    assert effect["after_high"] < effect["before_low"]
+
+
+def test_enrolled_models_are_not_rejected():
+    features, question = posed_people(300, seed=0)
+
+    risk = image_risk(features, question, [("blur", "probe")], seed=0)
+    effect, _ = reject_worst(features, question, risk, pd.DataFrame())
+
+    assert list(effect.loc[0, ["images", "rejected", "pairs_left"]]) == [300, 30, 270]
