@@ -3,15 +3,14 @@
 from covstudy import store
 from covstudy.analysis import diagnosis
 from covstudy.analysis.covariates import find_column, with_too_many_levels
+from covstudy.analysis.questions import Key
 from covstudy.errors import InputError
-from covstudy.imagestats import PREDICTORS
 from covstudy.study import settings
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study, saved
-from covstudy.study.settings import Location, Names
+from covstudy.study.settings import UNMEASURED, Location, Names
 from covstudy.workers import start
 
 MODEL_FORMAT = 1
-BUILT_IN = {predictor.name for predictor in PREDICTORS}
 
 
 def diagnose(
@@ -36,15 +35,12 @@ def diagnose(
         question: list(zip(table["predictor"], table["view"], strict=True))
         for question, table in study.tables["findings"].groupby("question")
     }
-    # A model of the built-in measurements alone can be applied to any new image.
-    keys = study.features.keys
-    measured = BUILT_IN.intersection(study.about.get("measured", ()))
     with start(jobs, quiet=quiet) as workers:
         tables, models = diagnosis.diagnose(
             study.features,
             study.pairs,
             study.questions,
-            [key for key in keys if key[0] in measured] if measured else keys,
+            _model_keys(study),
             findings,
             columns[adjusted],
             study.levels,
@@ -56,3 +52,12 @@ def diagnose(
     study.documents["model"] = store.plain({"format": MODEL_FORMAT, "models": models})
     study.about["diagnosis"] = {"adjust": adjusted, "seed": seed}
     return saved(study, study.folder)
+
+
+def _model_keys(study: Study) -> list[Key]:
+    """Return all that is known of a photo. The model rejects photos, so it must not see people."""
+    keys = study.features.keys
+    if study.is_table:  # Its rows are no photos, and every column has the view "value".
+        return keys
+    # An image that cannot be measured gets no probability, so that flag would serve nothing.
+    return [(name, view) for name, view in keys if view != "value" and name != UNMEASURED]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +12,9 @@ import pandas as pd
 from covstudy import folders, inputs, store
 from covstudy.analysis import logistic
 from covstudy.analysis.covariates import column_of, find_column, predictor_named
-from covstudy.analysis.questions import Flags
+from covstudy.analysis.questions import Flags, Indices
 from covstudy.errors import InputError
-from covstudy.imagestats import Recipe
+from covstudy.imagestats import PREDICTORS, Recipe
 from covstudy.inputs import EYE_COLUMNS
 from covstudy.study import settings
 from covstudy.study.columns import in_kind_of, with_distinct_names
@@ -21,10 +22,12 @@ from covstudy.study.diagnosing import MODEL_FORMAT
 from covstudy.study.faces import describe_skipped, measure_faces, skipped_images
 from covstudy.study.gathering import ImageSet
 from covstudy.study.result import WITH_PREDICTORS, Study, as_study
-from covstudy.study.settings import Location, Source, at_home, local_path
+from covstudy.study.settings import Functions, Location, Source, at_home, local_path
 from covstudy.workers import Workers, start
 
 log = logging.getLogger("covstudy")
+
+BUILT_IN = [predictor.name for predictor in PREDICTORS]
 
 
 def predict(
@@ -35,6 +38,7 @@ def predict(
     images: Location | None = None,
     eyes: Source = None,
     metadata: Source = None,
+    predictors: Functions = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     quiet: bool = False,
@@ -45,6 +49,9 @@ def predict(
     are measured as the study's were, with the eyes in `eyes`, else the study's for its own images,
     else detected ones. A name that is no file but is in the study takes the study's
     values. For a study of a plain table, `pairs` has that table's columns instead.
+
+    A model may also need the study's per-image `metadata` and your own `predictors`, as `run` took
+    them. A column of `metadata` can stand for a predictor, and the study's own images need neither.
 
     The result has a column `QUESTION.probability` per model: of failure or, for two matchers, of
     the second being right when they disagree. It is missing where an image is unusable.
@@ -70,9 +77,9 @@ def predict(
             target, names = probe, names[: probe.max() + 1]
         new = _find_images(listed, names, local_path(images or listed.folder), study)
         new.add_eyes(eyes)
-        new.add_metadata(metadata)
+        new.add_metadata(metadata, BUILT_IN)
         with start(jobs, scheduler, quiet) as workers:
-            covariates, usable = _describe_images(new, study, studied, eyes, workers)
+            covariates, usable = _describe_images(new, study, studied, eyes, predictors, workers)
 
     columns = {name: predictor_named(name, covariates, views) for name in needed}
     for question, model in models.items():
@@ -132,33 +139,48 @@ def _find_images(listed: inputs.Pairs, names: pd.Index, folder: Path, study: Stu
 
 
 def _describe_images(
-    new: ImageSet, study: Study, studied: pd.DataFrame, eyes: Source, workers: Workers
+    new: ImageSet,
+    study: Study,
+    studied: pd.DataFrame,
+    eyes: Source,
+    predictors: Functions,
+    workers: Workers,
 ) -> tuple[pd.DataFrame, Flags]:
-    """Return the images' values in the columns of `studied`, and whether each has any."""
-    covariates = studied.set_axis(study.images["image"]).reindex(new.images["image"])
-    covariates = covariates.reset_index(drop=True)
+    """Return the images' values in the columns of `studied`, and whether each has any.
+
+    What is measured now comes first, then new metadata, then the study's values for its own images.
+    """
+    has_file = new.images["file"].notna().to_numpy()
+    rows = np.where(has_file, -1, pd.Index(study.images["image"]).get_indexer(new.images["image"]))
+    measured, usable = pd.DataFrame(index=new.images.index), np.ones(len(rows), bool)
     if study.about["measured"]:
         used = study.about["settings"]
-        recipe = settings.make_recipe(used["aligned"], eyes, used["pixels"], None).as_in(used)
-        if study.about["counts"]["eyes_given"]:
-            _reuse_eyes(new, study, recipe, workers)
-        faces = measure_faces(new.images, recipe, workers, keep_copies=True)
-        detected = new.images["left_x"].isna() & faces.eyes["left_x"].notna()
-        if study.about["counts"]["eyes_given"] and detected.any():
-            new.notes.append(
-                f"The study's eyes were given, but those of {detected.sum():,} new images had to "
-                "be detected. The model fits better if you give them the same way, with --eyes."
-            )
-        if len(skipped := skipped_images(new.images, faces, new.name, any_share=True)):
-            new.notes.append(describe_skipped(skipped))
-        has_file = new.images["file"].notna()
-        covariates.loc[has_file] = faces.predictors.loc[has_file, list(studied)]
-    else:
-        given = {name.casefold() for name in new.metadata.columns}
-        renewed = [name for name in studied.columns if name.casefold() in given]
-        for name, column in _like(studied[renewed], new.metadata).items():
-            covariates[name] = column.where(column.notna(), covariates[name].to_numpy())
-    usable = covariates.notna().any(axis=1).to_numpy()
+        recipe = settings.make_recipe(
+            used["aligned"], eyes, used["pixels"], None, predictors
+        ).as_in(used)
+        if study.about["counts"]["eyes_given"] or not set(studied) <= {*BUILT_IN, *recipe.extra}:
+            rows = np.where(has_file, _rows_in_study(new, study, recipe, workers), rows)
+        measured, readable = _measure(new, study, rows, recipe, workers)
+        usable = readable | ~has_file
+
+    covariates = studied.reset_index(drop=True).reindex(rows).reset_index(drop=True)
+    given = {name.casefold() for name in new.metadata.columns}
+    unmeasured = [name for name in studied.columns if name not in measured]
+    renewed = [name for name in unmeasured if name.casefold() in given]
+    for name, column in _like(studied[renewed], new.metadata).items():
+        values = column.astype(object) if column.dtype == "category" else column
+        covariates[name] = values.where(values.notna(), covariates[name].to_numpy())
+    for name in measured.columns.intersection(studied.columns):
+        covariates[name] = measured[name].where(has_file, covariates[name])
+
+    lacking = [name for name in unmeasured if name not in renewed]
+    strangers = usable & (rows < 0) & (has_file | covariates.notna().any(axis=1).to_numpy())
+    if lacking and strangers.any():
+        message = _ask_for(lacking, new.images["image"][strangers].iloc[0], study)
+        if has_file.any():
+            raise InputError(message)
+        new.notes.append(f"{message} Until then, that counts as missing.")
+    usable &= covariates.notna().any(axis=1).to_numpy()
     if not usable.any():
         raise InputError(
             f"The study has no values for any image of {new.name}, such as "
@@ -169,17 +191,47 @@ def _describe_images(
     return covariates, usable
 
 
-def _reuse_eyes(new: ImageSet, study: Study, recipe: Recipe, workers: Workers) -> None:
-    """Give the study's own images the eyes that they had there."""
+def _ask_for(columns: list[str], image: str, study: Study) -> str:
+    shown = ", ".join(columns[:8]) + (", …" if len(columns) > 8 else "")
+    remedy = f"Give {'that column' if len(columns) == 1 else 'those columns'} with --metadata"
+    if set(columns) & set(study.about["measured"]):
+        remedy += ", or your own functions with `predictors=` from Python"
+    return f"The model needs {shown} for images that were not studied, such as {image}. {remedy}."
+
+
+def _measure(
+    new: ImageSet, study: Study, rows: Indices, recipe: Recipe, workers: Workers
+) -> tuple[pd.DataFrame, Flags]:
+    """Return the images' predictors, and which are usable. `rows` finds them in the study."""
+    eyes_given = study.about["counts"]["eyes_given"]
+    if eyes_given:
+        own = (rows >= 0) & new.images["left_x"].isna().to_numpy()
+        new.images.loc[own, EYE_COLUMNS] = study.images[EYE_COLUMNS].to_numpy(float)[rows[own]]
+    faces = measure_faces(new.images, recipe, workers, keep_copies=True)
+    detected = new.images["left_x"].isna() & faces.eyes["left_x"].notna()
+    if eyes_given and detected.any():
+        new.notes.append(
+            f"The study's eyes were given, but those of {detected.sum():,} new images had to "
+            "be detected. The model fits better if you give them the same way, with --eyes."
+        )
+    if len(skipped := skipped_images(new.images, faces, new.name, any_share=True)):
+        new.notes.append(describe_skipped(skipped))
+    return faces.predictors, faces.usable
+
+
+def _rows_in_study(new: ImageSet, study: Study, recipe: Recipe, workers: Workers) -> Indices:
+    """Return the row of each file that is one of the study's own images, and -1 for the others."""
     try:
         rows, _ = inputs.match_names(new.images["image"], study.images["image"], new.name)
     except InputError:  # None has the name of one of them.
-        return
-    namesakes = np.flatnonzero((rows >= 0) & new.images["left_x"].isna())
+        return np.full(len(new.images), -1)
+    namesakes = np.flatnonzero(rows >= 0)
     studied = study.images.iloc[rows[namesakes]]
     trial = new.images.iloc[namesakes].copy()
-    trial[EYE_COLUMNS] = studied[EYE_COLUMNS].to_numpy()
+    trial[EYE_COLUMNS] = studied[EYE_COLUMNS].to_numpy(float)
     # A name proves nothing, so an image is the study's only if it measures the same.
-    measured = measure_faces(trial, recipe, workers, keep_copies=True).predictors
-    same = np.isclose(measured, studied[measured.columns], equal_nan=True).all(axis=1)
-    new.images.loc[trial.index[same], EYE_COLUMNS] = trial.loc[same, EYE_COLUMNS]
+    measured = measure_faces(trial, replace(recipe, extra={}), workers, keep_copies=True).predictors
+    shared = measured.columns.intersection(study.about["measured"])
+    same = np.isclose(measured[shared], studied[shared], equal_nan=True).all(axis=1)
+    rows[namesakes[~same]] = -1
+    return rows

@@ -108,12 +108,57 @@ def test_new_images_get_the_stored_models_probability(diagnosed, drawn, listing,
     (tmp_path / "new/5.png").write_bytes(b"")
     eyes = listing[:4].assign(path=[f"new/{n}.png" for n in range(1, 5)])
     measured = covstudy.measure(eyes, images=tmp_path).to_dict("records")
+    given = {"eyes": eyes, "metadata": eyes}
     text = "probe,target\nnew/1.png,new/2.png\nnew/2.png,new/1.png\nnew/1.png,new/5.png\n"
     (tmp_path / "pairs.csv").write_text(text)
-    covstudy.predict(diagnosed, tmp_path / "pairs.csv", tmp_path / "out.csv", eyes=eyes)
+    covstudy.predict(diagnosed, tmp_path / "pairs.csv", tmp_path / "out.csv", **given)
     model = json.loads((diagnosed / "model.json").read_text())["models"]["m"]
     expected = [by_hand(model, *measured[:2]), by_hand(model, *measured[1::-1]), np.nan]
     assert_allclose(pd.read_csv(tmp_path / "out.csv")["m.probability"], expected)
+
+
+def corner(face):
+    return float(face[:20, :20].mean())
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+def test_the_model_takes_own_predictors_and_image_metadata(drawn, people, tmp_path, aligned):
+    them, own = people(noise=1.5), {"corner": corner}
+    options = {"embeddings": {"m": them.embeddings}, "metadata": them.table, "weakest": 0.4}
+    study = covstudy.diagnose(covstudy.run(drawn, aligned=aligned, predictors=own, **options))
+    assert study.tables["model"]["auc_low"][0] > 0.6  # Only the metadata knows the blur.
+    model = study.documents["model"]["models"]["m"]
+    assert "blur" in model["predictors"]
+    assert "sex=m" not in model["predictors"]
+    term = {"view": "max", "power": 1, "center": 0, "weight": 1}
+    model["predictors"]["corner"] = {"knots": [0, 255], "ranks": [-1, 1], "terms": [term]}
+    expected = by_hand(model, *study.images[:2].to_dict("records"))
+
+    def predicted(first, second, **given):
+        pairs = pd.DataFrame({"probe": [first], "target": [second]})
+        return covstudy.predict(study, pairs, images=tmp_path, **given)["m.probability"]
+
+    shutil.copytree(drawn / "s01", tmp_path / "copy/s01")
+    assert_allclose(predicted("copy/s01/1.png", "copy/s01/2.png"), expected)
+
+    names = ["a.png", "b.png"]
+    for name, original in zip(names, them.names, strict=False):
+        shutil.copy(drawn / original, tmp_path / name)
+    sheet = them.table[:2].assign(image=names).drop(columns=["subject", "sex"])
+    assert_allclose(predicted(*names, metadata=sheet, predictors=own), expected)
+    assert_allclose(predicted(*names, metadata=sheet.assign(corner=study.images.corner)), expected)
+    with pytest.raises(InputError, match=r"needs corner .* a\.png.*--metadata.*predictors="):
+        predicted(*names, metadata=sheet)
+
+    shutil.copytree(drawn / "s02", tmp_path / "s01")  # Other photos under the study's names.
+    with pytest.raises(InputError, match="needs blur"):
+        predicted("s01/1.png", "s01/2.png", predictors=own)
+
+
+def test_what_describes_people_makes_no_model(people):
+    them = people(30, 4)
+    study = covstudy.run(embeddings={"m": them.embeddings}, metadata=them.table[["image", "sex"]])
+    assert not covstudy.diagnose(study).documents["model"]["models"]
 
 
 def test_names_that_are_no_files_take_the_studys_values_with_a_warning(diagnosed, caplog):
