@@ -47,6 +47,7 @@ def assemble(
         "measured": list(measured),
         "metadata": list(tested.metadata),
         "pair_views": views,
+        "by_probe": judgement.by_probe,
         "views": dict.fromkeys(measured, views) | column_views,
     }
     tables = {"images": images, "pairs": pairs, "skipped": lineup.skipped}

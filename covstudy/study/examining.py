@@ -35,7 +35,7 @@ def examine(study: Study, workers: Workers) -> None:
 
     alone = [question for question in questions if len(question.matchers) == 1]
     if not study.levels.empty:
-        ordered = "min" not in study.about["pair_views"]
+        ordered = study.about.get("by_probe", "min" not in study.about["pair_views"])
         per_level = {
             q.name: groups.group_rates(
                 study.levels, features.probe, features.target, q, ordered=ordered

@@ -26,6 +26,7 @@ class Judgement:
     probe: Indices
     target: Indices
     half: Indices
+    by_probe: bool  # Whether probes and targets have different roles by design.
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     thresholds: list[dict] = field(default_factory=list)
     det: list[pd.DataFrame] = field(default_factory=list)
@@ -45,12 +46,13 @@ def judge(
     probe, target = (np.concatenate(side) for side in zip(*(h.pairs for h in halves), strict=True))
     half = np.repeat(np.arange(len(halves)), [len(comparisons.pairs[0]) for comparisons in halves])
     order = np.argsort(probe, kind="stable")
-    result = Judgement(probe[order], target[order], half[order])
     verifying = criterion.kind != "rank"
+    by_probe = not verifying or not any((h.is_probe & h.in_gallery).any() for h in halves)
+    result = Judgement(probe[order], target[order], half[order], by_probe)
     fmr = criterion.value if criterion.kind == "fmr" else None
 
     for name, per_half in matchers.items():
-        tally = FalseMatchTally(levels, halves[0].subject)
+        tally = FalseMatchTally(levels, halves[0].subject, by_probe)
         spread = workers.map(f"Matching with {name}", "anywhere")
         parts = []
         for number, (comparisons, matcher) in enumerate(zip(halves, per_half, strict=True)):

@@ -65,12 +65,31 @@ def test_rates_per_level_equal_a_literal_count(people, form, criterion):
     assert len(false) == 2 + 3 + 6
     for row in false.itertuples():
         inside = (levels[row.column] == row.level).to_numpy()
-        cells = compared & inside & inside[:, None]
+        any_target = form == "gallery" and row.column != "sex"
+        cells = compared & (inside | any_target) & inside[:, None]
         assert (row.trials, row.events) == (cells.sum(), matches[cells].sum())
-    for row in failures.query("level != 'mixed'").itertuples():
+    for row in failures.query("not two_levels").itertuples():
         inside = (levels[row.column] == row.level).to_numpy()
-        success = pairs["m.success"][inside[probe] & inside[target]]
+        success = pairs["m.success"][inside[probe] & (inside[target] | (form == "gallery"))]
         assert (row.trials, row.events) == (len(success), (success == 0).sum())
+
+
+def test_probe_conditions_against_a_clean_gallery_get_their_own_rates(people):
+    them = people(60, 4)
+    place = np.tile(["studio", "office", "street", "night"], 60)
+    them.vectors[place == "night"] += np.random.default_rng(0).normal(0, 2, (60, 24))
+    table = them.table[["image", "sex"]].assign(place=place)
+    study = covstudy.run(
+        embeddings={"m": them.embeddings}, metadata=table, gallery=them.names[::4], fmr=0.005
+    )
+    assert study.about["by_probe"] is True
+    for name in ("groups", "false_matches"):
+        levels = study.tables[name].query("column == 'place'")["level"]
+        assert list(levels) == ["night", "office", "street"]
+    gaps = study.tables["group_gaps"]
+    assert (gaps["ratio"] > 1).sum() > (gaps["ratio_low"] > 1).sum() > 0
+    assert study.html().count("times that of") == (gaps["ratio_low"] > 1).sum()
+    assert "the rate of night is" in study.html()
 
 
 def test_awkward_columns_are_renamed_or_left_out_with_a_note(people, drawn, tmp_path, same_tables):
