@@ -262,7 +262,8 @@ def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[st
         if row["after"] is not None:
             change = "fall" if row["after"] < row["before"] else "go"
             said.append(
-                f"Reject the worst {percent(row['rejected'] / row['images'])} of {things} and "
+                f"Reject the worst {percent(row['rejected'] / row['images'])} of {things}, each "
+                "judged alone, and "
                 f"failures {change} from "
                 f"{percent(row['before'], 1)} to {percent(row['after'], 1)}. That keeps "
                 f"{percent(row['pairs_left'] / row['pairs'])} of the {unit(about)}s, and leaves "

@@ -151,7 +151,7 @@ def test_predict_gives_a_studys_own_images_its_eyes_and_namesakes_none(demo, tmp
     pd.testing.assert_frame_equal(covstudy.predict(study, pairs, images=faces), given)
     assert "had to be detected" not in caplog.text
     others = covstudy.demo(tmp_path, subjects=24, seed=1).folder / "faces"
-    covstudy.predict(study, pairs, images=others)
+    covstudy.predict(study, pairs, images=others, metadata=study.images[["image", "sunglasses"]])
     assert "had to be detected" in caplog.text
 
 
