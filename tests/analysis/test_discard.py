@@ -138,3 +138,11 @@ def test_enrolled_models_are_not_rejected():
     effect, _ = reject_worst(features, question, risk, pd.DataFrame())
 
     assert list(effect.loc[0, ["images", "rejected", "pairs_left"]]) == [300, 30, 270]
+
+
+def test_an_image_does_not_inherit_its_mates_risk():
+    features, question = posed_people(1000, seed=0)
+
+    risk = image_risk(features, question, features.keys, seed=0)
+
+    assert abs(np.corrcoef(risk[features.probe], risk[features.target])[0, 1]) < 0.1
