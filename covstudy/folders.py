@@ -1,32 +1,43 @@
 """Replace a set of files in a folder as one, without ever touching a file that is not ours.
 
-A JSON manifest in the folder lists the files that we wrote. New files are written to a hidden
-folder first. Renaming that folder is the moment of commitment: before it the old set is whole,
-and after it only renames remain, which the next command finishes if this one is killed.
+A JSON manifest in the folder lists the files that we wrote, with their digests: a file stops being
+ours once it is edited. New files are written to a hidden folder first. Renaming that folder is the
+moment of commitment: before it the old set is whole, and after it only renames remain, which the
+next command finishes if this one is killed.
 """
 
+import errno
 import json
+import logging
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from covstudy.errors import InputError
+from covstudy.files import DRAFT, PREFIX, Content, digest, has_digest, sync_folder, write, writing
 
-Content = bytes | Callable[[Path], object]  # The bytes, or a function that writes them.
+log = logging.getLogger("covstudy")
 
-PREFIX = ".covstudy"
-DRAFT, COMMITTED, LOCK = f"{PREFIX}-draft", f"{PREFIX}-committed", f"{PREFIX}-lock"
+Manifest = dict[str, Any]
+
+COMMITTED, LOCK = f"{PREFIX}-committed", f"{PREFIX}-lock"
 MANIFEST = f"{PREFIX}.json"  # For folders that are not studies: drawn faces and figures.
 LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
+NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL}
+LOCK_WAIT_SECONDS = 60
+COPYING_SECONDS = 60  # How much younger than its manifest a file can be from a mere copy.
+_HALF_DONE = (
+    "The new files are stored, but only some are in place. "
+    "The next covstudy command on this folder moves in the rest."
+)
 
 
-def read_manifest(folder: Path, manifest: str) -> dict[str, Any] | None:
+def read_manifest(folder: Path, manifest: str) -> Manifest | None:
     """Return the manifest, or None if the folder has none that we wrote."""
     try:
         content = json.loads((folder / manifest).read_bytes())
@@ -34,11 +45,11 @@ def read_manifest(folder: Path, manifest: str) -> dict[str, Any] | None:
         return None
     match content:
         case {"format": _, "files": [*names]} if all(isinstance(name, str) for name in names):
-            return content
+            return content if isinstance(content.get("checksums", {}), dict) else None
     return None
 
 
-def claim(folder: Path, manifest: str) -> dict[str, Any] | None:
+def claim(folder: Path, manifest: str) -> Manifest | None:
     """Refuse a folder that is not ours to write in. Return its manifest, if any."""
     with writing(folder):
         nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
@@ -57,43 +68,98 @@ def claim(folder: Path, manifest: str) -> dict[str, Any] | None:
     return previous
 
 
-def publish(
-    folder: Path,
-    files: Mapping[str, Content],
-    manifest: str = MANIFEST,
-    about: Mapping[str, Any] = {"format": 1},
-) -> None:
-    """Make `files` the set of ours in `folder`, and list them in the manifest beside `about`."""
+def edited(folder: Path, manifest: str) -> set[str]:
+    """Return the names of the listed files that were changed after we wrote them."""
+    listed: Manifest = read_manifest(folder, manifest) or {"files": ()}
+    digests = listed.get("checksums", {})
+
+    def is_edited(name: str) -> bool:
+        if name in digests:
+            return not has_digest(folder / name, [digests[name]])
+        # The first release kept no digests, so there only the clock can tell.
+        age = (folder / name).stat().st_mtime - (folder / manifest).stat().st_mtime
+        return age > COPYING_SECONDS
+
+    return set(filter(is_edited, _present(folder, listed["files"])))
+
+
+def refuse_edited(folder: Path, names: Collection[str]) -> None:
+    if names:
+        first, *others = sorted(names)
+        also = f" (like {', '.join(others[:5])}{', …' * (len(others) > 5)})" if others else ""
+        raise InputError(
+            f"{folder / first}{also} was changed after covstudy wrote it, and would be replaced. "
+            "Nothing was changed. Move or delete it, or choose another folder."
+        )
+
+
+def publish(folder: Path, files: Mapping[str, Content], manifest: str = MANIFEST) -> None:
+    """Make `files` the set of ours in `folder`."""
+    with replacing(folder, manifest):
+        commit(folder, files, manifest, {"format": 1}, edited(folder, manifest))
+
+
+@contextmanager
+def replacing(folder: Path, manifest: str) -> Iterator[Manifest | None]:
+    """Claim a folder and keep other commands out of it. Yield its manifest, if any."""
     claim(folder, manifest)
-    listing = json.dumps({**about, "files": list(files)}, indent=1, allow_nan=False).encode()
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder, manifest):
-            previous = claim(folder, manifest)
-            _refuse_to_overwrite(folder, files, set(previous["files"] if previous else ()))
-            draft = folder / DRAFT
-            shutil.rmtree(draft, ignore_errors=True)
-            try:
-                for name, content in {**files, manifest: listing}.items():
-                    _write(draft / name, content)
-                draft.rename(folder / COMMITTED)
-                _finish(folder, manifest)
-            except BaseException:  # Also after Ctrl-C, leave either the old set or the new one.
-                shutil.rmtree(draft, ignore_errors=True)
-                _finish(folder, manifest)
-                raise
+        sync_folder(folder.absolute().parent)
+        with _locked(folder, manifest) as is_locked:
+            if not is_locked:
+                log.warning(f"{folder} is on a drive without locks. Run one command at a time.")
+            yield claim(folder, manifest)
 
 
-def replace_file(path: Path, content: Content) -> None:
-    """Write one file, leaving any earlier one whole if that fails."""
-    draft = path.with_name(f"{DRAFT}-{uuid4().hex}{path.suffix}")
-    with writing(path):
-        try:
-            _write(draft, content)
-            draft.replace(path)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
+def commit(
+    folder: Path,
+    files: Mapping[str, Content | None],
+    manifest: str,
+    about: Mapping[str, Any],
+    changed: Collection[str],
+) -> None:
+    """Inside `replacing`, write `files` and list them in the manifest beside `about`.
+
+    A file whose content is None stays as it is. `changed` names those that the user has edited,
+    which are neither replaced nor removed.
+    """
+    previous: Manifest = read_manifest(folder, manifest) or {"files": ()}
+    new = {name: content for name, content in files.items() if content is not None}
+    _refuse_to_overwrite(folder, new, set(previous["files"]))
+    refuse_edited(folder, new.keys() & changed)
+    left = set(changed) - files.keys()
+    removed = [name for name in previous["files"] if name not in files and name not in left]
+    known = previous.get("checksums", {})
+    digests = {
+        name: known.get(name) or ("" if name in changed else digest(folder / name))
+        for name in _present(folder, [name for name in files if name not in new])
+    }
+    draft = folder / DRAFT
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        for name, content in new.items():
+            write(draft / name, content)
+            digests[name] = digest(draft / name)
+        checksums = {**about.get("checksums", {}), **digests}
+        listing = {**about, "checksums": checksums, "files": list(files)}
+        write(draft / manifest, json.dumps(listing, indent=1, allow_nan=False).encode())
+        for place in {draft, *((draft / name).parent for name in new)}:
+            sync_folder(place)
+        for name in _present(folder, [*new, *removed, manifest]):
+            with writing(folder / name):
+                # Windows refuses even this while Excel has the file open, and it is not too late.
+                (folder / name).replace(folder / name)
+        draft.rename(folder / COMMITTED)
+        sync_folder(folder)
+        _finish(folder, manifest, left)
+    except BaseException:  # Also after Ctrl-C, leave either the old set or the new one.
+        shutil.rmtree(draft, ignore_errors=True)
+        _finish(folder, manifest, left)
+        raise
+    if left:
+        names = ", ".join(sorted(left))
+        log.warning(f"Kept in {folder}, being edited, but from earlier results: {names}.")
 
 
 @contextmanager
@@ -112,49 +178,55 @@ def reading(folder: Path, manifest: str) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(folder: Path, manifest: str) -> Iterator[None]:
-    """Keep other covstudy commands out, and finish what a killed one had committed."""
-    with FileLock((folder / LOCK).resolve(), is_singleton=True):
-        _finish(folder, manifest)
-        yield
+def _locked(folder: Path, manifest: str) -> Iterator[bool]:
+    """Keep other commands out, finish what a killed one had committed, and say if locks work."""
+    # The fallback is a marker file, which a killed command would leave in everyone's way.
+    lock = FileLock((folder / LOCK).resolve(), LOCK_WAIT_SECONDS, fallback_to_soft=False)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock)
+        except Timeout:
+            raise InputError(
+                f"Another covstudy command has held {folder} for {LOCK_WAIT_SECONDS} seconds. "
+                "Nothing was changed. Try again when it has ended."
+            ) from None
+        except OSError as error:
+            if error.errno not in NO_LOCKS:
+                raise
+        if read_manifest(folder / COMMITTED, manifest):
+            changed = edited(folder, manifest)
+            refuse_edited(folder, _present(folder / COMMITTED, changed))
+            _finish(folder, manifest, changed)
+        shutil.rmtree(folder / COMMITTED, ignore_errors=True)
+        yield lock.is_locked
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise InputError(
-            f"Could not write {path}: {reason}. What was there before is unchanged. "
-            "Free some space, or choose another place with -o."
-        ) from None
-
-
-def _write(path: Path, content: Content) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, bytes):
-        path.write_bytes(content)
-    else:
-        content(path)
-
-
-def _finish(folder: Path, manifest: str) -> None:
+def _finish(folder: Path, manifest: str, spared: Collection[str]) -> None:
     committed = folder / COMMITTED
     if new := read_manifest(committed, manifest):
-        old = read_manifest(folder, manifest)
-        for name in set(old["files"] if old else ()) - set(new["files"]):
-            # A manifest can come from anyone, so it may not reach outside its folder.
-            path = folder / name
-            if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
-                path.unlink()
-        for draft in [path for path in committed.rglob("*") if path != committed / manifest]:
-            if draft.is_file():
-                final = folder / draft.relative_to(committed)
-                final.parent.mkdir(parents=True, exist_ok=True)
-                draft.replace(final)
-        (committed / manifest).replace(folder / manifest)
+        old = read_manifest(folder, manifest) or {"files": ()}
+        for name in _present(folder, set(old["files"]) - {*new["files"], *spared}):
+            with writing(folder / name, _HALF_DONE):
+                (folder / name).unlink()
+        for name in _present(committed, new["files"]):
+            _move(committed / name, folder / name)
+        for place in {(folder / name).parent for name in new["files"]}:
+            sync_folder(place)
+        _move(committed / manifest, folder / manifest)
+        sync_folder(folder)
     shutil.rmtree(committed, ignore_errors=True)
+
+
+def _move(draft: Path, final: Path) -> None:
+    with writing(final, _HALF_DONE):
+        final.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(final)
+
+
+def _present(folder: Path, names: Iterable[str]) -> list[str]:
+    """A manifest can come from anyone, so it may not reach outside its folder."""
+    root, found = folder.resolve(), (name for name in names if (folder / name).is_file())
+    return [name for name in found if (folder / name).parent.resolve().is_relative_to(root)]
 
 
 def _is_foreign(entry: Path) -> bool:

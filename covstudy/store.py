@@ -1,100 +1,224 @@
-"""The study folder: CSV tables that read back exactly, JSON documents, and the report."""
+"""The study folder: CSV tables that read back exactly, JSON documents, arrays and the report."""
 
 import json
+import logging
 import math
 import os
-import re
 import zlib
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from covstudy import folders
 from covstudy.errors import InputError
+from covstudy.files import Content, digest, first_among, has_digest, replace_file, writing
+from covstudy.formulas import GUARD, UNGUARD, rewrite_name, rewrite_table
+
+log = logging.getLogger("covstudy")
 
 FORMAT = 1
-ABOUT, REPORT = "study.json", "report.html"
+ABOUT, REPORT, ARRAYS, FIGURES = "study.json", "report.html", "evidence.npz", "figures"
 TYPES = {"text": pa.string(), "category": pa.string(), "integer": pa.int64(), "real": pa.float64()}
 TYPES |= {"date": pa.timestamp("us"), "code": pa.int64()}
-# Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first.
-FORMULA = r"^([=+\-@'])"
 BLOCK_ROWS = 2**18  # An Arrow column holds at most 2 GB of text.
+UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, BadZipFile)
 
 Tables = dict[str, pd.DataFrame]
 Documents = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+Stamp = dict[str, Any]  # The checksums that tell one stored study from the next in its folder.
 
 
-def check_destination(folder: Path, kind: str) -> None:
-    """Refuse, before any work is done, a folder that saving would refuse or would damage."""
-    previous = folders.claim(folder, ABOUT)
-    if previous is None:
+class Stored(NamedTuple):
+    """A study as it was read. `unverified` names the tables' files that may have been edited."""
+
+    about: dict[str, Any]
+    tables: Tables
+    documents: Documents
+    arrays: Arrays
+    stamp: Stamp
+    unverified: list[str]
+
+
+def check_destination(folder: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, a folder that a new study could not or should not fill."""
+    if (previous := folders.claim(folder, ABOUT)) is None:
         return
-    _check_format(folder, previous)
-    if previous.get("kind") != kind:
+    _check_replaceable(folder, previous, kind)
+    if path := first_among(inputs, [folder / name for name in [*previous["files"], ABOUT]]):
         raise InputError(
-            f"{folder} holds the results of `covstudy {previous.get('kind')}`, which "
-            f"`covstudy {kind}` would replace. Choose another folder with -o."
+            f"{path} is an input, and also part of the study that would be replaced. "
+            "Choose another folder with -o."
         )
+    with writing(folder), folders.reading(folder, ABOUT):
+        folders.refuse_edited(folder, _edited(folder))
 
 
 def save(
-    folder: Path, about: Mapping[str, Any], tables: Tables, documents: Documents, report: str
-) -> None:
-    files: dict[str, folders.Content] = {REPORT: report.encode()}
+    folder: Path,
+    about: Mapping[str, Any],
+    tables: Tables,
+    documents: Documents,
+    report: str,
+    arrays: Arrays | None = None,
+    stamp: Stamp | None = None,
+) -> Stamp:
+    """Store a study. With a `stamp`, only the stored study that has it may be replaced."""
+    files: dict[str, Content | None] = {REPORT: report.encode()}
     files |= {f"{name}.csv": partial(write_table, [table]) for name, table in tables.items()}
     files |= {f"{name}.json": json.dumps(item).encode() for name, item in documents.items()}
-    layout = {
-        name: {"rows": len(table), "columns": {key: _type_of(table[key]) for key in table}}
-        for name, table in tables.items()
-    }
+    if arrays:
+        files[ARRAYS] = partial(_write_arrays, arrays)
+    layout = {name: _layout(table) for name, table in tables.items()}
     about = {"format": FORMAT, **about, "tables": layout, "documents": list(documents)}
     sums = {name: _checksum(item) for name, item in {**documents, "study": about}.items()}
-    folders.publish(folder, files, ABOUT, about | {"checksums": sums})
+
+    with folders.replacing(folder, ABOUT) as previous:
+        if previous:
+            _check_replaceable(folder, previous, about["kind"])
+            _check_stamp(folder, previous, stamp)
+        edited = _edited(folder)
+        for name, table in tables.items():
+            if f"{name}.csv" in edited and _holds(folder / f"{name}.csv", table):
+                files[f"{name}.csv"] = None  # The user's version stays, with whatever it adds.
+        drawn_from = _digest_of_tests(folder)
+        folders.commit(folder, files, ABOUT, about | {"checksums": sums}, edited)
+        if _digest_of_tests(folder) != drawn_from:
+            _remove_figures(folder / FIGURES)
+        return _stamp(json.loads((folder / ABOUT).read_bytes()))
 
 
-def holding(folder: Path) -> AbstractContextManager[None]:
-    """Keep the study in `folder` from being replaced meanwhile."""
+def replace_report(folder: Path, report: str, stamp: Stamp | None) -> None:
+    with folders.replacing(folder, ABOUT) as previous:
+        assert previous is not None
+        _check_stamp(folder, previous, stamp)
+        files = dict.fromkeys(previous["files"]) | {REPORT: report.encode()}
+        folders.commit(folder, files, ABOUT, previous, _edited(folder))
+
+
+def load(folder: Path) -> Stored:
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give the study's folder.")
     if not any((place / ABOUT).is_file() for place in (folder, folder / folders.COMMITTED)):
         raise InputError(
             f"{folder} holds no study. Make one with `covstudy run SOURCE -o {folder}`."
         )
-    return folders.reading(folder, ABOUT)
-
-
-def load(folder: Path) -> tuple[dict[str, Any], Tables, Documents]:
-    with holding(folder):
+    with folders.reading(folder, ABOUT):
         path = folder / ABOUT
         try:
-            about = json.loads(path.read_bytes())
-            _check_format(folder, about)
-            del about["files"]
-            sums = about.pop("checksums")
-            _verify(about, sums["study"])
-            tables, documents = {}, {}
+            manifest = json.loads(path.read_bytes())
+            _check_format(folder, manifest)
+            about, sums = _verified_about(manifest), manifest["checksums"]
+            has_arrays = ARRAYS in manifest["files"]
+            tables, documents, unverified = {}, {}, []
             for name, layout in about.pop("tables").items():
                 tables[name] = _read_csv(path := folder / f"{name}.csv", **layout)
+                if path.name not in sums or not has_digest(path, [sums[path.name]]):
+                    unverified.append(path.name)
             for name in about.pop("documents"):
                 documents[name] = json.loads((path := folder / f"{name}.json").read_bytes())
                 _verify(documents[name], sums[name])
+            arrays = _read_arrays(path := folder / ARRAYS, sums) if has_arrays else {}
             del about["format"]
         except InputError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except UNREADABLE as error:
             raise InputError(
                 f"{path} is missing or is not as covstudy wrote it ({error}). "
                 "Restore it from a copy, or run the study again into a new folder."
             ) from None
-    return about, tables, documents
+    return Stored(about, tables, documents, arrays, _stamp(manifest), unverified)
+
+
+def _check_replaceable(folder: Path, previous: folders.Manifest, kind: str) -> None:
+    _check_format(folder, previous)
+    if previous.get("kind") != kind:
+        raise InputError(
+            f"{folder} holds the results of `covstudy {previous.get('kind')}`, which "
+            f"`covstudy {kind}` would replace. Choose another folder with -o."
+        )
+    try:
+        _verified_about(previous)
+    except UNREADABLE:
+        raise InputError(
+            f"{folder / ABOUT} was changed after covstudy wrote it. Choose another folder with -o."
+        ) from None
+
+
+def _stamp(manifest: folders.Manifest) -> Stamp:
+    """Rendering the report again does not make it another study."""
+    return {name: value for name, value in manifest["checksums"].items() if name != REPORT}
+
+
+def _check_stamp(folder: Path, previous: folders.Manifest, stamp: Stamp | None) -> None:
+    now = _stamp(previous)
+    if any(now.get(name) != value for name, value in (stamp or {}).items()):
+        raise InputError(
+            f"{folder} now holds a newer study than this one, which came from there. Nothing was "
+            "changed. Open the folder again, or save this study in another."
+        )
+
+
+def _edited(folder: Path) -> set[str]:
+    """Return the edited files. A table without a digest is also given away by its header."""
+    edited, manifest = folders.edited(folder, ABOUT), folders.read_manifest(folder, ABOUT) or {}
+    for name, layout in manifest.get("tables", {}).items():
+        path = folder / f"{name}.csv"
+        if path.name not in manifest["checksums"] and path.is_file():
+            cells = (rewrite_name(cell, GUARD).replace('"', '""') for cell in layout["columns"])
+            header = ",".join(f'"{cell}"' for cell in cells).encode()
+            with path.open("rb") as file:
+                if file.read(len(header) + 1) not in (header + b"\n", header + b"\r"):
+                    edited.add(path.name)
+    return edited
+
+
+def _holds(path: Path, table: pd.DataFrame) -> bool:
+    """Tell whether reading the file gives this table."""
+    with suppress(*UNREADABLE):
+        return _read_arrow(path, **_layout(table)).equals(_to_arrow(table))
+    return False
+
+
+def _digest_of_tests(folder: Path) -> str | None:
+    path = folder / "screen.csv"
+    return digest(path) if path.is_file() else None
+
+
+def _remove_figures(folder: Path) -> None:
+    if folders.read_manifest(folder, folders.MANIFEST):
+        try:
+            folders.publish(folder, {})
+        except InputError as error:
+            log.warning(f"The study is saved, but {folder} shows the earlier one. {error}")
+
+
+def _write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
+    if any(array.dtype.hasobject for array in arrays.values()):
+        raise TypeError("Arrays of Python objects would have to be pickled.")
+    np.savez(path, **arrays)
+
+
+def _read_arrays(path: Path, digests: Mapping[str, Any]) -> Arrays:
+    if digest(path) != digests[path.name]:
+        raise ValueError("its content has changed")
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def _verified_about(manifest: folders.Manifest) -> dict[str, Any]:
+    about = {key: value for key, value in manifest.items() if key not in ("files", "checksums")}
+    _verify(about, manifest["checksums"]["study"])
+    return about
 
 
 def _checksum(content: Any) -> int:
@@ -117,6 +241,11 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def save_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
+    """Write a table that is no part of a study."""
+    replace_file(path, partial(write_table, blocks))
+
+
 def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
     """Write blocks of rows as one CSV file or, by the extension, one Parquet file."""
     tables = (
@@ -128,7 +257,7 @@ def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
     if path.suffix.lower() == ".parquet":
         from pyarrow.parquet import ParquetWriter as open_writer  # type: ignore[no-redef]
     else:
-        tables = (_rewrite_text(_dates_as_text(table), FORMULA, r"'\1") for table in tables)
+        tables = (rewrite_table(_dates_as_text(table), GUARD) for table in tables)
     first = next(tables)
     with path.open("wb") as file, open_writer(file, first.schema) as writer:
         for table in chain([first], tables):
@@ -153,19 +282,8 @@ def _dates_as_text(table: pa.Table) -> pa.Table:
     return pa.table([write(column) for column in table.columns], names=table.column_names)
 
 
-def _rewrite_text(table: pa.Table, start: str, replacement: str) -> pa.Table:
-    """Rewrite the text cells and headers whose first character matches `start`."""
-
-    def rewrite(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if column.type != pa.string():
-            return column
-        # Looking at the few distinct first characters is far quicker than trying every cell.
-        firsts = pc.unique(pc.utf8_slice_codeunits(column, 0, 1))
-        needed = pc.any(pc.match_substring_regex(firsts, start)).as_py()
-        return pc.replace_substring_regex(column, start, replacement) if needed else column
-
-    names = [re.sub(start, replacement, name) for name in table.column_names]
-    return pa.table([rewrite(column) for column in table.columns], names=names)
+def _layout(table: pd.DataFrame) -> dict[str, Any]:
+    return {"rows": len(table), "columns": {key: _type_of(table[key]) for key in table}}
 
 
 def _type_of(column: pd.Series) -> str:
@@ -179,7 +297,13 @@ def _type_of(column: pd.Series) -> str:
 
 
 def _read_csv(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame:
-    types = {re.sub(FORMULA, r"'\1", name): TYPES[kind] for name, kind in columns.items()}
+    frame = _read_arrow(path, rows, columns).to_pandas()
+    dtypes = {"category": "category", "code": "Int64"}
+    return frame.astype({name: dtypes[kind] for name, kind in columns.items() if kind in dtypes})
+
+
+def _read_arrow(path: Path, rows: int, columns: Mapping[str, str]) -> pa.Table:
+    types = {rewrite_name(name, GUARD): TYPES[kind] for name, kind in columns.items()}
     with pa.OSFile(os.fsencode(path)) as file:  # As bytes, since a folder's name may not be UTF-8.
         table = csv.read_csv(
             file,
@@ -198,9 +322,7 @@ def _read_csv(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame
         file.seek(-1, os.SEEK_END)
         if file.read() != b"\n":  # A number that lost its last digits would still parse.
             raise ValueError("its last line is cut short")
-    frame = _rewrite_text(table, "^'", "").to_pandas()
-    dtypes = {"category": "category", "code": "Int64"}
-    return frame.astype({name: dtypes[kind] for name, kind in columns.items() if kind in dtypes})
+    return rewrite_table(table, UNGUARD)
 
 
 def _check_format(folder: Path, about: Mapping[str, Any]) -> None:

@@ -2,12 +2,14 @@ import errno
 import json
 import os
 import shutil
+import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 
 import pytest
+from filelock import FileLock
 
 from covstudy import InputError, folders
 
@@ -96,14 +98,14 @@ def test_a_read_only_folder_opens_unless_it_is_half_replaced(folder, monkeypatch
 
 @pytest.mark.parametrize("failing", [*NEW, folders.MANIFEST])
 def test_a_full_disk_at_any_file_leaves_what_was_there(folder, tmp_path, monkeypatch, failing):
-    def write(path, content, write=folders._write):
+    def write(path, content, write=folders.write):
         write(path, content[:2])
         if path.as_posix().endswith(failing):
             raise OSError(errno.ENOSPC, "")
         write(path, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(folders, "_write", write)
+        patch.setattr(folders, "write", write)
         for out in (folder, tmp_path / "first"):
             with pytest.raises(InputError, match="No space left"):
                 folders.publish(out, NEW)
@@ -187,3 +189,97 @@ def test_writers_and_readers_at_once_see_only_whole_sets(tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(found in (OLD, NEW) for found in pool.map(write_and_read, range(40)))
+
+
+def test_an_edited_file_is_neither_replaced_nor_removed(folder, caplog):
+    put(folder, {"a.csv": b"mine", "gone.csv": b"mine"})
+    before = contents(folder)
+    with pytest.raises(InputError, match=r"a\.csv was changed after"):
+        folders.publish(folder, NEW)
+    assert opened(folder) == before
+    (folder / "a.csv").unlink()
+    folders.publish(folder, NEW)
+    assert contents(folder) == NEW | THEIRS | {"gone.csv": b"mine"}
+    assert "gone.csv" in caplog.text
+
+
+def test_other_line_ends_are_no_edit(tmp_path):
+    folders.publish(tmp_path, {"a.csv": b"a\nb\n"})
+    put(tmp_path, {"a.csv": b"a\r\nb\r\n"})
+    assert not folders.edited(tmp_path, folders.MANIFEST)
+
+
+def test_without_digests_a_much_younger_file_counts_as_edited(folder):
+    (folder / folders.MANIFEST).write_text(json.dumps({"format": 1, "files": list(OLD)}))
+    os.utime(folder / "a.csv", (0, (folder / "a.csv").stat().st_mtime + 3600))
+    assert folders.edited(folder, folders.MANIFEST) == {"a.csv"}
+
+
+def hold_open(patch, path, is_open=lambda: True):
+    """Refuse what Windows refuses while a spreadsheet has the file."""
+
+    def guarded(operation, *paths, **options):
+        if str(path) in map(str, paths) and is_open():
+            raise PermissionError(errno.EACCES, "")
+        return operation(*paths, **options)
+
+    for name in ("replace", "rename", "unlink"):
+        patch.setattr(os, name, partial(guarded, getattr(os, name)))
+
+
+@pytest.mark.parametrize("name", [*OLD, folders.MANIFEST])
+def test_a_file_held_open_leaves_all_as_it_was(folder, monkeypatch, name):
+    with monkeypatch.context() as patch:
+        hold_open(patch, folder / name)
+        with pytest.raises(InputError, match=f"{name}: .* is unchanged. Close it"):
+            folders.publish(folder, NEW)
+    assert contents(folder) == opened(folder) == OLD | THEIRS
+
+
+def test_a_file_opened_at_the_last_moment_is_admitted_and_its_edit_kept(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        hold_open(patch, folder / "sub/b.png", (folder / folders.COMMITTED).exists)
+        with pytest.raises(InputError, match=r"b\.png: .* only some are in place"):
+            folders.publish(folder, NEW)
+    put(folder, {"sub/b.png": b"mine"})
+    with pytest.raises(InputError, match=r"b\.png was changed"):
+        opened(folder)
+    (folder / "sub/b.png").unlink()
+    assert opened(folder) == NEW | THEIRS
+
+
+@forks
+def test_files_reach_the_disk_before_the_commitment_and_folders_after(folder, monkeypatch):
+    synced = set()
+
+    def note(descriptor):
+        status = os.fstat(descriptor)
+        is_committed = (folder / folders.COMMITTED).exists()
+        synced.add((status.st_ino, stat.S_ISDIR(status.st_mode), is_committed))
+
+    monkeypatch.setattr(os, "fsync", note)
+    folders.publish(folder, NEW)
+    for name in [*NEW, folders.MANIFEST]:
+        assert ((folder / name).stat().st_ino, False, False) in synced
+        assert ((folder / name).parent.stat().st_ino, True, True) in synced
+
+
+@forks
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_drive_without_locks_works_and_says_so(folder, monkeypatch, caplog, code):
+    def refuse(*arguments):
+        raise OSError(code, "")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    (folder / folders.LOCK).touch()
+    folders.publish(folder, NEW)
+    assert opened(folder) == NEW | THEIRS
+    assert "without locks" in caplog.text
+
+
+def test_a_lock_that_is_never_released_gets_a_message(folder, monkeypatch):
+    monkeypatch.setattr(folders, "LOCK_WAIT_SECONDS", 0.05)
+    with FileLock(folder / folders.LOCK):
+        for action in (opened, partial(folders.publish, files=NEW)):
+            with pytest.raises(InputError, match="Another covstudy command"):
+                action(folder)

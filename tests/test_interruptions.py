@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import covstudy
+from covstudy.files import replace_file
 from covstudy.imagestats import measuring
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups and signals")
@@ -38,7 +39,7 @@ else:
 
 runpy.run_module("covstudy", run_name="__main__")
 """
-KEEPING, WRITING = "covstudy.cache.Cache:keep", "covstudy.folders:_write"
+KEEPING, WRITING = "covstudy.cache.Cache:keep", "covstudy.folders:write"
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
@@ -91,7 +92,7 @@ def test_ctrl_c_is_one_line_and_leaves_the_study(listing, studies, out, moment, 
 
 
 @pytest.mark.parametrize(
-    ("moment", "nth", "seed"), [(WRITING, 5, 0), ("pathlib.Path:replace", 4, 1)]
+    ("moment", "nth", "seed"), [(WRITING, 5, 0), ("covstudy.folders:_move", 4, 1)]
 )
 def test_a_kill_while_saving_leaves_one_whole_study(listing, studies, out, moment, nth, seed):
     assert stopped(listing, out, moment, nth, signal.SIGKILL).returncode == -signal.SIGKILL
@@ -121,7 +122,7 @@ def test_a_real_failure_to_write_leaves_what_was_there(listing, studies, out):
         (2_000, ["run", listing, "-o", out, "--seed", "1"]),
         (100_000, ["export", out, "-o", out.parent / "wide.csv"]),
     ]:
-        (out.parent / "wide.csv").write_text("earlier")
+        replace_file(out.parent / "wide.csv", b"earlier")
         script = (
             f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, [{limit}] * 2)\n"
             "import runpy; runpy.run_module('covstudy', run_name='__main__')"

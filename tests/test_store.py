@@ -141,3 +141,29 @@ def test_a_newer_study_is_neither_read_nor_replaced(original, folder):
 def test_one_commands_results_do_not_replace_anothers(folder):
     with pytest.raises(InputError, match="holds the results of `covstudy run`"):
         covstudy.screen(folder / "images.csv", folder, outcome="sunglasses")
+
+
+def test_arrays_read_back_and_leave_with_their_study(folder):
+    study = covstudy.load(folder)
+    assert study.arrays == {}
+    assert not (folder / "evidence.npz").exists()
+    arrays = {"a vs/b.distance": np.float32([0.1, np.nan]), "rows": np.arange(6).reshape(2, 3)}
+    study.arrays = arrays
+    study.save(folder)
+    loaded = covstudy.load(folder).arrays
+    assert repr(loaded) == repr(arrays)
+
+    content = (folder / "evidence.npz").read_bytes()
+    assert arrays["rows"].tobytes() in content
+    for damage in DAMAGE.values():
+        (folder / "evidence.npz").write_bytes(damage(content))
+        with pytest.raises(InputError, match=r"evidence\.npz is missing or is not as"):
+            covstudy.load(folder)
+    (folder / "evidence.npz").write_bytes(content)
+
+    study.arrays = {"names": np.array(["a"], object)}
+    with pytest.raises(TypeError, match="pickled"):
+        study.save(folder)
+    study.arrays = {}
+    study.save(folder)
+    assert not (folder / "evidence.npz").exists()

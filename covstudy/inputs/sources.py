@@ -4,7 +4,6 @@ import fnmatch
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from covstudy.errors import InputError
 from covstudy.inputs.eyes import EYE_COLUMNS, eye_columns, eye_positions
 from covstudy.inputs.folders import find_files, list_files, refuse_many, refuse_undecodable
-from covstudy.inputs.names import Join, Names, first_rows, is_absolute, is_image, match_names, stem
+from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
+from covstudy.inputs.shortening import short_names
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
 from covstudy.inputs.tables import TableSource, is_text, read_table
@@ -139,11 +139,10 @@ def _from_csu_list(path: Path, folder: Path) -> _Found:
     lines = [line.replace("\\", "/").split() for _, line in content_lines(path)]
     names = [name for line in lines for name in line]
     refuse_many(len(names), str(path))
-    # Subjects appear in the report, so they leave out the folder that absolute paths share.
-    folders = [line[0].split("/")[:-1] for line in lines if is_absolute(line[0])]
-    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
-    root = "".join(f"{parts[0]}/" for parts in shared)
-    subjects = [stem(line[0].removeprefix(root)) for line in lines for _ in line]
+    # A line's subject is named after its first image, as the study will show that.
+    stems = [stem(line[0]) for line in lines for _ in line]
+    short = short_names(stems)
+    subjects = [short.get(name, name) for name in stems]
     is_grouped = path.suffix.lower() == ".srt"
     return _Found(names, subjects if is_grouped else None, find_files(names, folder, search=True))
 

@@ -1,7 +1,6 @@
 """`figures` and `export`: what a study gives to a paper and to other software."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,7 @@ def figures(
         raise InputError(f"--top is {top}. A figure holds up to {MAX_PANELS} predictors.")
     if out is None and study.folder is None:
         raise InputError("This study has no folder. Save it first, or give `out`.")
-    folder = local_path(out or Path(study.folder or "") / "figures")
+    folder = local_path(out or Path(study.folder or "") / store.FIGURES)
 
     files, words = {}, glossary(study.about)
     for number, question in enumerate(study.questions, 1):
@@ -66,7 +65,7 @@ def export(study: Study | Location, out: Location | None = None) -> pd.DataFrame
     if out is None:
         return pd.concat(_wide_blocks(study))
     check_output_file(out)
-    folders.replace_file(local_path(out), partial(store.write_table, _wide_blocks(study)))
+    store.save_table(_wide_blocks(study), local_path(out))
     return None
 
 

@@ -1,7 +1,8 @@
 """A finished study: its tables, its report, and its folder."""
 
 import html
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -9,15 +10,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jinja2 import TemplateError
 
-from covstudy import __version__, folders, render, store
+from covstudy import __version__, render, store
 from covstudy.analysis.covariates import features_of
 from covstudy.analysis.distributions import cards
 from covstudy.analysis.levels import with_crossed
 from covstudy.analysis.questions import Features, Question, ask
 from covstudy.errors import InputError
 from covstudy.imagestats import ELLIPSE, PREDICTORS, REGIONS
-from covstudy.study.settings import Location, local_path
+from covstudy.inputs.shortening import IMAGE_COLUMN, SUBJECT_COLUMN, names_in, renamed, short_names
+from covstudy.study.agreement import disagreements
+from covstudy.study.settings import Location, Source, input_paths, local_path
 
 WITH_PREDICTORS = ("run", "screen")
 
@@ -36,12 +40,18 @@ class Study:
         Each further JSON file, likewise.
     folder : Path or None
         Where the study was last saved or was loaded from.
+    arrays : dict of str to ndarray
+        The content of `evidence.npz`, if the study has one.
+    stamp : dict or None
+        What `folder` held at that moment, so that saving never undoes a later command.
     """
 
     about: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     documents: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    stamp: store.Stamp | None = None
 
     @property
     def images(self) -> pd.DataFrame:
@@ -92,10 +102,13 @@ class Study:
         return render.page(self.about, self.tables, self.documents, shown, glossary(self.about))
 
     def save(self, folder: Location) -> None:
-        """Write the study folder, replacing as one any study that is there."""
+        """Write the study folder as one. Edited files and later results there are never lost."""
         folder = local_path(folder)
-        store.check_destination(folder, self.about["kind"])
-        store.save(folder, self.about, self.tables, self.documents, self.html())
+        came_from_there = self.folder is not None and self.folder.resolve() == folder.resolve()
+        stamp = self.stamp if came_from_there else None
+        self.stamp = store.save(
+            folder, self.about, self.tables, self.documents, self.html(), self.arrays, stamp
+        )
         self.folder = folder
 
     def _table(self, name: str) -> pd.DataFrame:
@@ -130,20 +143,58 @@ def new_study(kind: str, about: dict[str, Any], tables: dict[str, pd.DataFrame])
     return Study(store.plain({"kind": kind, "versions": versions, **about}), tables)
 
 
-def check_destination(out: Location | None, kind: str) -> None:
+def check_destination(out: Location | None, kind: str, inputs: Sequence[Source] = ()) -> None:
+    """Refuse a folder in which a new study would replace an edit, or one of the `inputs`."""
     if out is not None:
-        store.check_destination(local_path(out), kind)
+        store.check_destination(local_path(out), kind, input_paths(inputs))
 
 
 def saved(study: Study, out: Location | None) -> Study:
+    """End a command: take the user's folders out of a new study, and write it if asked."""
+    if study.folder is None:
+        study = _with_short_names(study)
     if out is not None:
         study.save(out)
     return study
 
 
+def _with_short_names(study: Study) -> Study:
+    # The long table of pairs has no name that the table of images lacks.
+    naming = [t for name, t in study.tables.items() if name != "pairs" or study.is_table]
+    images, subjects = (short_names(names_in(naming, c)) for c in (IMAGE_COLUMN, SUBJECT_COLUMN))
+    if not images and not subjects:
+        return study
+    tables = {
+        name: renamed(renamed(table, IMAGE_COLUMN, images), SUBJECT_COLUMN, subjects)
+        for name, table in study.tables.items()
+    }
+    documents = dict(study.documents)
+    if faces := documents.get("thumbnails"):
+        documents["thumbnails"] = {images.get(name, name): face for name, face in faces.items()}
+    return replace(study, tables=tables, documents=documents)
+
+
 def load(folder: Location) -> Study:
     """Open a study folder."""
-    return Study(*store.load(local_path(folder)), local_path(folder))
+    folder = local_path(folder)
+    about, tables, documents, arrays, stamp, unverified = store.load(folder)
+    study = Study(about, tables, documents, folder, arrays, stamp)
+    if unverified and (problem := _misfit(study, unverified)):
+        raise InputError(
+            f"The tables of {folder} no longer fit each other: {problem}. Undo that edit, or make "
+            "it in the inputs and run the study again into a new folder."
+        )
+    return study
+
+
+def _misfit(study: Study, unverified: Sequence[str]) -> str | None:
+    if problem := next(disagreements(study.about, study.tables), None):
+        return problem
+    try:  # The report reads every table, so it meets whatever else an edit has broken.
+        replace(study).html()
+    except (LookupError, ValueError, TypeError, ArithmeticError, TemplateError) as error:
+        return f"no report can be made after a change to {' or '.join(unverified)} ({error!r})"
+    return None
 
 
 def as_study(study: Study | Location, *kinds: str) -> Study:
@@ -163,7 +214,6 @@ def report(study: Study | Location) -> Path:
     folder = study.folder if isinstance(study, Study) else study
     if folder is None:
         raise InputError("This study has no folder. Save it, or take its report from `.html()`.")
-    path = local_path(folder) / store.REPORT
-    with store.holding(path.parent):
-        folders.replace_file(path, load(folder).html().encode())
-    return path
+    stored = load(folder)
+    store.replace_report(local_path(folder), stored.html(), stored.stamp)
+    return local_path(folder) / store.REPORT

@@ -1,12 +1,12 @@
 """The options that commands share, checked before any work starts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from covstudy import folders
+from covstudy import files, folders
 from covstudy.errors import InputError
 from covstudy.imagestats import PREDICTORS, Recipe
 from covstudy.inputs import EYE_COLUMNS, shareable
@@ -76,13 +76,21 @@ def check_output_file(out: Location | None, inputs: Sequence[Source] = ()) -> No
     path = local_path(out)
     if path.is_dir() or path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"-o {out} is not a table's name. Give a file ending in .csv or .parquet.")
-    if any(
-        isinstance(read, str | PathLike) and local_path(read).resolve() == path.resolve()
-        for read in inputs
-    ):
+    if files.first_among(input_paths(inputs), [path]):
         raise InputError(f"{out} is also an input, which would be lost. Give -o another name.")
     if path.name in (folders.read_manifest(path.parent, ABOUT) or {"files": ()})["files"]:
         raise InputError(f"{out} is part of a study, which would be damaged. Give -o another name.")
+    files.check_replaceable(path)
+
+
+def input_paths(inputs: Sequence[Source]) -> Iterator[Path]:
+    """Yield what may be a file in these options' values: one source, several, or named ones."""
+    for given in inputs:
+        for source in given.values() if isinstance(given, Mapping) else as_list(given):
+            if isinstance(source, str | PathLike):
+                yield local_path(source)
+            if isinstance(source, str) and "=" in source:
+                yield local_path(source.partition("=")[2])
 
 
 def parse_cross(cross: Names) -> list[str]:

@@ -180,7 +180,7 @@ def test_unusable_images_are_listed_and_no_absolute_path_is_shown(drawn, listing
     assert reasons[1].startswith("eyes outside the image")
     assert (len(reasons), len(study.images), len(study.pairs)) == (8, 58, 8 * 30 + 2 * 20)
     assert list(study.images["site"].cat.categories) == ["harbour", "hilltop"]
-    assert study.images["image"][0] == str(folder / "s01/1.png")
+    assert study.images["image"][0] == "s01/1.png"
     assert "8 images are unusable" in str(study)
     for text in (study.html(), json.dumps(study.about), str(study)):
         assert "private" not in text

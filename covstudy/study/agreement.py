@@ -1,0 +1,49 @@
+"""Whether the tables of a study still fit each other, after someone has edited them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from covstudy.store import Tables
+
+LISTS_OF_IMAGES = ("pairs", "hardest_images", "hardest_pairs", "suspects")
+
+
+def disagreements(about: Mapping[str, Any], tables: Tables) -> Iterator[str]:
+    """Describe each place where a table contradicts another, or lacks what the others need."""
+    if "pairs" not in tables:
+        return
+    pairs = tables["pairs"]
+    for name in ["screened", *(f"{matcher}.success" for matcher in about["matchers"])]:
+        if name in pairs:
+            yield from _first(pairs[name], ~pairs[name].isin([0, 1]), "pairs", "and must be 1 or 0")
+    yield from _first(pairs["subject"], pairs["subject"].isna(), "pairs", "and must be a name")
+    for table in ("screen", "findings"):
+        asked = tables[table]["question"]
+        yield from _first(asked, ~asked.isin(about["questions"]), table, "which study.json lacks")
+    if "images" in tables:
+        yield from _about_images(tables)
+
+
+def _about_images(tables: Tables) -> Iterator[str]:
+    images, pairs = tables["images"], tables["pairs"]
+    names = images["image"]
+    if (unfit := names.duplicated() | names.isna()).any():
+        yield from _first(names, unfit, "images", "but each image needs a name of its own")
+        return
+    for table in filter(tables.__contains__, LISTS_OF_IMAGES):
+        for side in tables[table].columns.intersection(["image", "probe", "target"]):
+            listed = tables[table][side]
+            yield from _first(listed, ~listed.isin(names), table, "which images.csv lacks")
+    for side in ("probe", "target"):
+        differs = pairs[side].map(images.set_index("image")["subject"]) != pairs["subject"]
+        yield from _first(pairs["subject"], differs, "pairs", f"unlike its {side}'s in images.csv")
+
+
+def _first(column: pd.Series, is_wrong: pd.Series, table: str, problem: str) -> Iterator[str]:
+    if is_wrong.any():
+        row = int(is_wrong.to_numpy().argmax())
+        value = column.iloc[row]
+        shown = "empty" if pd.isna(value) else value
+        yield f"in row {row + 2:,} of {table}.csv, {column.name} is {shown}, {problem}"
