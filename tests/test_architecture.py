@@ -34,8 +34,8 @@ def test_bic_needs_only_numpy_and_scipy():
 
 
 @pytest.mark.parametrize("name", sorted(SUBPACKAGES))
-def test_a_subpackage_uses_nothing_else_of_covstudy_but_its_errors(name):
-    assert parts_used_by(ROOT / "covstudy" / name) <= {"errors"}
+def test_a_subpackage_uses_nothing_else_of_covstudy_but_small_shared_modules(name):
+    assert parts_used_by(ROOT / "covstudy" / name) <= {"errors", "formulas"}
 
 
 def test_only_the_entry_points_use_the_commands():

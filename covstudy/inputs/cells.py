@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covstudy.formulas import UNGUARD, rewrite_cells, rewrite_name
+
 NO_LABEL = ("n/a", "#n/a", "nan", "null", "<na>")
 NO_NUMBER = (*NO_LABEL, "na", "none", "-", "--", "–", "—", ".", "?", "#div/0!", "#num!", "#value!")
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -14,7 +16,6 @@ NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 # Meant as numbers, so no categories: 1,234.5 and 12%, and the accountant's (3) and 3-.
 DRESSED_NUMBER = r"^([-+]?\d{1,3}([,.'’\pZ]\d{3})+([.,]\d+)?|[-+(]?\d+([.,]\d+)?\pZ?[-%)])$"
 _SURELY_DECIMAL = r"^[-+]?((0?|\d{4,})M\d+|\d+M(\d{0,2}|\d{4,}|\d*[eE][-+]?\d+))$"  # M: the mark.
-_GUARD = r"^'([-=+@'])"
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -39,15 +40,12 @@ def holds(cells: pa.ChunkedArray, mark: str) -> bool:
 
 
 def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.utf8_trim_whitespace(cells)
-    if pc.any(pc.starts_with(cells, "'")).as_py():
-        return pc.replace_substring_regex(cells, _GUARD, r"\1")
-    return cells
+    return rewrite_cells(pc.utf8_trim_whitespace(cells), UNGUARD)
 
 
 def unguarded(name: str) -> str:
     """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return re.sub(_GUARD, r"\1", name.strip())
+    return rewrite_name(name.strip(), UNGUARD)
 
 
 def blanked(cells: pa.ChunkedArray, words: Sequence[str]) -> pa.ChunkedArray:
