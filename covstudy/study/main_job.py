@@ -1,15 +1,15 @@
 """`run` and `measure`: from face images, or the user's scores, to a study."""
 
 import logging
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from covstudy import folders, store
+from covstudy import store
 from covstudy.analysis.kinds import with_kinds
 from covstudy.analysis.levels import choose_crossed, with_crossed
 from covstudy.imagestats import PREDICTORS, Recipe
+from covstudy.inputs.shortening import with_short_names
 from covstudy.study import settings
 from covstudy.study.assembling import assemble, thumbnails
 from covstudy.study.examining import examine
@@ -79,7 +79,8 @@ def run(
     predictors : mapping of name to function
         Further predictors. Each function turns an aligned face of shape (150, 130) into a number.
     """
-    check_destination(out, "run")
+    read = [source, eyes, metadata, embeddings, similarities, distances, probes, gallery, train]
+    check_destination(out, "run", read)
     seed, cap = settings.at_least(0, "--seed", seed), settings.parse_cap(pairs_per_subject)
     own = read_own_matchers(embeddings, similarities, distances)
     criterion = settings.choose_criterion(rank, fmr, weakest, own_matcher=bool(own))
@@ -156,9 +157,9 @@ def measure(
     for note in tested.notes:
         log.warning(note)
     parts = [tested.images[["image", "subject"]], faces.eyes, tested.metadata, faces.predictors]
-    table = pd.concat(parts, axis=1)[faces.usable].reset_index(drop=True)
+    table = with_short_names(pd.concat(parts, axis=1)[faces.usable].reset_index(drop=True))
     if out is not None:
-        folders.replace_file(local_path(out), partial(store.write_table, [table]))
+        store.save_table([table], local_path(out))
     return table
 
 
