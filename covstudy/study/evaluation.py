@@ -62,7 +62,8 @@ def evaluate(
     list. The study's `tables` are `cmc`, `rank_one`, `probes`, `hybrid`, `permutation`, `paired`
     and `skipped`.
     """
-    check_destination(out, "evaluate")
+    read = [source, eyes, embeddings, similarities, distances, probes, gallery, train]
+    check_destination(out, "evaluate", read)
     seed, trials = settings.at_least(0, "--seed", seed), settings.at_least(1, "--trials", trials)
     refuse_beyond(MAX_TRIALS, trials, "trials", "--trials", "Give fewer.")
     own = read_own_matchers(embeddings, similarities, distances)

@@ -60,7 +60,7 @@ def sweep(
     of which the first is the reference. The study's `tables` are `sweep`, `configurations`,
     `effects` and `skipped`.
     """
-    check_destination(out, "sweep")
+    check_destination(out, "sweep", [source, eyes])
     seed = settings.at_least(0, "--seed", seed)
     repeats = settings.at_least(2, "--repeats", repeats)
     galleries = settings.at_least(1, "--galleries", galleries)

@@ -43,7 +43,7 @@ def screen(
     subject : str, optional
         The column whose rows belong together. By default one named "subject", else none.
     """
-    check_destination(out, "screen")
+    check_destination(out, "screen", [table])
     seed, cap = settings.at_least(0, "--seed", seed), settings.parse_cap(pairs_per_subject)
     success = None if success is None else str(success)
     rows = inputs.read_outcomes(at_home(table), outcome, success, subject)
