@@ -22,6 +22,7 @@ from covstudy.inputs.names import (
     one_spelling,
     stem,
 )
+from covstudy.inputs.shortening import known_names
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
 from covstudy.inputs.tables import TableSource, read_table
 
@@ -107,7 +108,9 @@ def _keys(table: Table, images: Names, subjects: NDArray) -> Iterator[_Key]:
         if is_bare and (not may_be_key or _has_fractions(table, column)):
             continue
         labels = table.labels(column, required=False)
-        by_subject = np.array([positions.get(one_spelling(n), UNMATCHED) for n in labels.names])
+        known = known_names(labels.names, subjects)
+        spelled = (one_spelling(known.get(name, name)) for name in labels.names)
+        by_subject = np.array([positions.get(name, UNMATCHED) for name in spelled])
         if plain(column) in (*SUBJECT_COLUMNS, "id") and (by_subject < 0).all():
             by_subject = _match_by_number(labels.names, subjects)
         for unit, found in (("images", index.locate(labels.names)), ("subjects", by_subject)):

@@ -3,19 +3,19 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from covstudy import folders, inputs, store
+from covstudy import inputs, store
 from covstudy.analysis import logistic
 from covstudy.analysis.covariates import column_of, find_column, predictor_named
 from covstudy.analysis.questions import Flags, Indices
 from covstudy.errors import InputError
 from covstudy.imagestats import PREDICTORS, Recipe
 from covstudy.inputs import EYE_COLUMNS
+from covstudy.inputs.shortening import known_names, with_short_names
 from covstudy.study import settings
 from covstudy.study.columns import in_kind_of, with_distinct_names
 from covstudy.study.diagnosing import MODEL_FORMAT
@@ -86,8 +86,9 @@ def predict(
         probability = logistic.predict(model, columns, probe, target)
         probability[~(usable[probe] & usable[target])] = np.nan
         table = table.assign(**{f"{question}.probability": probability})
+    table = with_short_names(table, () if study.is_table else study.images["image"])
     if out is not None:
-        folders.replace_file(local_path(out), partial(store.write_table, [table]))
+        store.save_table([table], local_path(out))
     return table
 
 
@@ -118,6 +119,7 @@ def _like(studied: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
 
 def _find_images(listed: inputs.Pairs, names: pd.Index, folder: Path, study: Study) -> ImageSet:
     subject_of = dict(zip(study.images["image"], study.images["subject"], strict=True))
+    subject_of |= {path: subject_of[name] for path, name in known_names(names, subject_of).items()}
     measured = study.about["measured"]
     paths = [(folder / name.replace("\\", "/")).absolute() for name in names]
     files = [
@@ -151,7 +153,9 @@ def _describe_images(
     What is measured now comes first, then new metadata, then the study's values for its own images.
     """
     has_file = new.images["file"].notna().to_numpy()
-    rows = np.where(has_file, -1, pd.Index(study.images["image"]).get_indexer(new.images["image"]))
+    known = known_names(new.images["image"], study.images["image"])
+    names = pd.Index([known.get(name, name) for name in new.images["image"]])
+    rows = np.where(has_file, -1, pd.Index(study.images["image"]).get_indexer(names))
     measured, usable = pd.DataFrame(index=new.images.index), np.ones(len(rows), bool)
     if study.about["measured"]:
         used = study.about["settings"]
