@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import pandas as pd
 
-from covstudy.inputs.names import is_absolute
+from covstudy.inputs.names import is_absolute, shareable
 
 IMAGE_COLUMN = r"image|probe|target|path|(.*\.)?impostor"
 SUBJECT_COLUMN = r"(\w+_)?subject"
@@ -61,6 +61,16 @@ def known_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
         if end := next(filter(studied.__contains__, ends), None):
             found[name] = end
     return found
+
+
+def quoted_as(short: Mapping[str, str], texts: Iterable[str]) -> list[str]:
+    """Remarks quote a path's file and folder. Drop that folder where the short names do."""
+    folders = {
+        shareable(path, 2).removesuffix(end) for path, end in short.items() if "/" not in end
+    }
+    if len(folders) != 1 or not (folder := folders.pop()):
+        return list(texts)
+    return [re.sub(rf"(?<!\S){re.escape(folder)}", "", text) for text in texts]
 
 
 def names_in(tables: Iterable[pd.DataFrame], pattern: str) -> set[str]:

@@ -19,7 +19,14 @@ from covstudy.analysis.levels import with_crossed
 from covstudy.analysis.questions import Features, Question, ask
 from covstudy.errors import InputError
 from covstudy.imagestats import ELLIPSE, PREDICTORS, REGIONS
-from covstudy.inputs.shortening import IMAGE_COLUMN, SUBJECT_COLUMN, names_in, renamed, short_names
+from covstudy.inputs.shortening import (
+    IMAGE_COLUMN,
+    SUBJECT_COLUMN,
+    names_in,
+    quoted_as,
+    renamed,
+    short_names,
+)
 from covstudy.study.agreement import disagreements
 from covstudy.study.settings import Location, Source, input_paths, local_path
 
@@ -168,10 +175,15 @@ def _with_short_names(study: Study) -> Study:
         name: renamed(renamed(table, IMAGE_COLUMN, images), SUBJECT_COLUMN, subjects)
         for name, table in study.tables.items()
     }
+    if len(skipped := tables.get("skipped", pd.DataFrame())):
+        tables["skipped"] = skipped.assign(reason=quoted_as(images, skipped["reason"]))
+    about = study.about | {"notes": quoted_as(images, study.about["notes"])}
+    if globs := about["settings"].get("exclude"):
+        about["settings"] = about["settings"] | {"exclude": quoted_as(images, globs)}
     documents = dict(study.documents)
     if faces := documents.get("thumbnails"):
         documents["thumbnails"] = {images.get(name, name): face for name, face in faces.items()}
-    return replace(study, tables=tables, documents=documents)
+    return replace(study, about=about, tables=tables, documents=documents)
 
 
 def load(folder: Location) -> Study:

@@ -166,11 +166,21 @@ def test_absolute_names_in_scores_are_shortened_and_still_join(people, tmp_path,
     pd.testing.assert_frame_equal(predicted, expected_predictions)
 
 
-def test_absolute_paths_of_images_reach_no_file(drawn, listing, tmp_path):
+@pytest.mark.parametrize("separator", ["/", "_"])
+def test_absolute_paths_of_images_reach_no_file(drawn, listing, tmp_path, separator):
     faces = shutil.copytree(drawn, tmp_path / "private")
-    (faces / "s01/2.png").write_bytes(b"no image")
-    listing["path"] = [str(faces / path) for path in listing["path"]]
-    study = covstudy.run(listing, tmp_path / "out", faces=True, probes=list(listing["path"][::2]))
+    shutil.copy(faces / "s01/1.png", faces / "s01/2.png")
+    moved = (
+        (faces / name).rename(faces / name.replace("/", separator)) for name in listing["path"]
+    )
+    listing["path"] = list(map(str, moved))
+    options = {
+        "faces": True,
+        "probes": list(listing["path"][::2]),
+        "exclude": f"{faces}/s12{separator}*",
+    }
+    study = covstudy.run(listing, tmp_path / "out", **options)
+    assert list(study.tables["skipped"]["reason"]) == [f"the same bytes as s01{separator}1.png"]
     assert set(study.documents["thumbnails"]) <= set(study.images["image"])
     assert study.documents["thumbnails"]
     covstudy.measure(listing, tmp_path / "out/measured.csv")
