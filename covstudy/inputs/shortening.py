@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile
 
+import numpy as np
 import pandas as pd
 
 from covstudy.inputs.names import is_absolute, shareable
@@ -50,6 +51,11 @@ def short_names(names: Iterable[str], known: Collection[str] = ()) -> dict[str, 
             short[name] = f"{end} ({(number := number + 1)})"
         taken.add(short[name])
     return short
+
+
+def shortened(names: Collection[str]) -> np.ndarray:
+    short = short_names(names)
+    return np.array([short.get(name, name) for name in names], dtype=object)
 
 
 def known_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:

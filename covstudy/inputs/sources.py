@@ -14,7 +14,7 @@ from covstudy.errors import InputError
 from covstudy.inputs.eyes import EYE_COLUMNS, eye_columns, eye_positions
 from covstudy.inputs.folders import find_files, list_files, refuse_many, refuse_undecodable
 from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
-from covstudy.inputs.shortening import short_names
+from covstudy.inputs.shortening import shortened
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
 from covstudy.inputs.tables import TableSource, is_text, read_table
@@ -140,9 +140,7 @@ def _from_csu_list(path: Path, folder: Path) -> _Found:
     names = [name for line in lines for name in line]
     refuse_many(len(names), str(path))
     # A line's subject is named after its first image, as the study will show that.
-    stems = [stem(line[0]) for line in lines for _ in line]
-    short = short_names(stems)
-    subjects = [short.get(name, name) for name in stems]
+    subjects = shortened([stem(line[0]) for line in lines for _ in line])
     is_grouped = path.suffix.lower() == ".srt"
     return _Found(names, subjects if is_grouped else None, find_files(names, folder, search=True))
 
