@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.inputs.comparisons import Scores, Side, comparisons, side
+from covstudy.inputs.shortening import shortened
 from covstudy.inputs.table import Labels, Table
 
 # The files without a header, under the names that bob's CSV files use.
@@ -60,9 +61,8 @@ def _models(table: Table, probes: Side) -> Side:
         turn = meetings.groupby(meetings, sort=False).cumcount().to_numpy(np.int32)
         labels = Labels(turn, np.array([str(n + 1) for n in range(turn.max() + 1)], dtype=object))
     models = side(labels, subjects)
-    return replace(
-        models, names="model " + models.names + " of " + models.subjects, is_template=True
-    )
+    names = "model " + shortened(models.names) + " of " + shortened(np.asarray(models.subjects))
+    return replace(models, names=names, is_template=True)
 
 
 def _metadata(table: Table, prefix: str, part: Side) -> pd.DataFrame:

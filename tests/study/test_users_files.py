@@ -185,3 +185,13 @@ def test_absolute_paths_of_images_reach_no_file(drawn, listing, tmp_path, separa
     assert study.documents["thumbnails"]
     covstudy.measure(listing, tmp_path / "out/measured.csv")
     assert_private(tmp_path / "out")
+
+
+def test_the_made_up_names_of_enrolled_models_hold_no_absolute_path(people, tmp_path):
+    scores = people().scores().query("target.str.endswith('/1.png')", engine="python")
+    scores.columns = ["probe_key", "bio_ref_key", "probe_subject_id", "bio_ref_subject_id", "score"]
+    for column in scores.columns[:4]:
+        scores[column] = "/home/private/" + scores[column]
+    study = covstudy.run(out=tmp_path, similarities={"m": scores}, weakest=0.3)
+    assert "model s01/1.png of s01" in set(study.images["image"])
+    assert_private(tmp_path)
