@@ -70,13 +70,16 @@ def known_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 
 def quoted_as(short: Mapping[str, str], texts: Iterable[str]) -> list[str]:
-    """Remarks quote a path's file and folder. Drop that folder where the short names do."""
+    """Drop from remarks the folders that the short names drop."""
     folders = {
-        shareable(path, 2).removesuffix(end) for path, end in short.items() if "/" not in end
+        quoted[: -len(end)]
+        for path, end in short.items()
+        for quoted in (path, shareable(path, 2))  # A remark has the path, or its last two parts.
+        if quoted.replace("\\", "/").endswith(f"/{end}")
     }
-    if len(folders) != 1 or not (folder := folders.pop()):
-        return list(texts)
-    return [re.sub(rf"(?<!\S){re.escape(folder)}", "", text) for text in texts]
+    longest_first = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![\w/\\])({longest_first})(?=\S)")
+    return [pattern.sub("", text) for text in texts]
 
 
 def names_in(tables: Iterable[pd.DataFrame], pattern: str) -> set[str]:

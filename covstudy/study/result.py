@@ -177,7 +177,9 @@ def _with_short_names(study: Study) -> Study:
     }
     if len(skipped := tables.get("skipped", pd.DataFrame())):
         tables["skipped"] = skipped.assign(reason=quoted_as(images, skipped["reason"]))
-    about: dict[str, Any] = study.about | {"notes": quoted_as(images, study.about["notes"])}
+    about: dict[str, Any] = study.about | {
+        "notes": quoted_as(images | subjects, study.about["notes"])
+    }
     if globs := about["settings"].get("exclude"):
         about["settings"] = about["settings"] | {"exclude": quoted_as(images, globs)}
     documents = dict(study.documents)
