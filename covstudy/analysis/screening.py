@@ -16,7 +16,7 @@ from covstudy.analysis.significance import (
     midranks,
     q_values,
     welch_test,
-    within_subjects,
+    within_test,
 )
 
 Test = Callable[[Floats, Cells], Mapping[str, NDArray]]
@@ -50,7 +50,8 @@ def screen(features: Features, question: Question, map: Map = map) -> pd.DataFra
     table["q"] = q_values(table["p"].to_numpy())
     table["auc_within"] = table["p_within"] = np.nan
     if len(found := np.flatnonzero(table["q"] < ALPHA)):
-        within = run(_test_within_subjects, [features.keys[index] for index in found])
+        keys = [features.keys[index] for index in found]
+        within = run(partial(within_test, outcome=cells.in_a), keys)
         table.loc[found, "auc_within"], table.loc[found, "p_within"] = within["auc"], within["p"]
     table["note"] = note.where(note != "")
     return table.sort_values("p", kind="stable", ignore_index=True)
@@ -60,18 +61,14 @@ def _both_tests(values: Floats, cells: Cells) -> dict[str, NDArray]:
     return welch_test(values, cells) | clustered_test(values, cells)
 
 
-def _test_within_subjects(values: Floats, cells: Cells) -> dict[str, NDArray]:
-    return clustered_test(within_subjects(values, cells), cells)
-
-
 def distinct_findings(features: Features, question: Question, tests: pd.DataFrame) -> pd.DataFrame:
     """Return the strongest findings that do not repeat each other.
 
     `low_*` and `high_*` describe the bottom and the top fifth of the predictor: the value at
     which it is cut, its number of pairs, and the share of those in group B. `within` is "holds"
     if the finding also holds between the photos of one subject, "absent" if that was not shown,
-    "reversed" if the opposite was, and "untestable" if the predictor is fixed for each subject.
-    `flag` is the higher value of a predictor that has only two.
+    "reversed" if the opposite was, and "untestable" if too few subjects vary in both predictor
+    and outcome. `flag` is the higher value of a predictor that has only two.
     """
     found = tests[tests["q"] < ALPHA]
     strongest_first = (-(found["auc"] - 0.5).abs()).argsort(kind="stable")

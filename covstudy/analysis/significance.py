@@ -13,32 +13,37 @@ from covstudy.analysis.questions import Flags, Floats, Indices
 
 ALPHA = 0.05
 MIN_SUBJECTS = 3
+# A predictor is like a flag if one value holds this share of the pairs. It is a rare one if the
+# smaller group would hold fewer than so many pairs with other values by chance.
+FLAG_SHARE = 0.25
+RARE_COUNT = 300
 
 
 class Cells:
     """Pairs arranged by subject and group, so that each sum over a subject is one pass.
 
-    `order` is that arrangement. The methods expect their columns in it.
+    `order` is that arrangement. `in_a` is in it, and the methods expect their columns in it.
     """
 
     def __init__(self, in_a: Flags, subject: Indices) -> None:
         cell = 2 * subject + ~in_a
         self.order = np.argsort(cell, kind="stable")
+        self.in_a = in_a[self.order]
         cells, self._starts, self._sizes = np.unique(
             cell[self.order], return_index=True, return_counts=True
         )
         self._subject, self._group = np.divmod(cells, 2)
         self._n_subjects = int(subject.max(initial=-1)) + 1
 
-    def reduce(self, values: NDArray, how: np.ufunc = np.add, empty: float = 0.0) -> Floats:
+    def reduce(self, values: NDArray) -> Floats:
         """Return the sums, of shape (2, n_predictors, n_subjects), with group A first."""
-        return self._arrange(how.reduceat(values, self._starts, axis=1, dtype=float), empty)
+        return self._arrange(np.add.reduceat(values, self._starts, axis=1, dtype=float))
 
     def count(self, missing: Flags) -> Floats:
         """Return the number of values present, in the shape of `reduce`."""
         if missing.any():
             return self.reduce(~missing)
-        return self._arrange(np.broadcast_to(self._sizes, (len(missing), len(self._sizes))), 0.0)
+        return self._arrange(np.broadcast_to(self._sizes, (len(missing), len(self._sizes))))
 
     def per_pair_from_subjects(self, values: Floats) -> Floats:
         return np.repeat(values[:, self._subject], self._sizes, axis=1)
@@ -46,14 +51,19 @@ class Cells:
     def per_pair_from_groups(self, values: Floats) -> Floats:
         return np.repeat(values.T[:, self._group], self._sizes, axis=1)
 
-    def _arrange(self, per_cell: NDArray, empty: float) -> Floats:
-        arranged = np.full((2, len(per_cell), self._n_subjects), empty)
+    def _arrange(self, per_cell: NDArray) -> Floats:
+        arranged = np.zeros((2, len(per_cell), self._n_subjects))
         arranged[self._group, :, self._subject] = per_cell.T
         return arranged
 
 
 def midranks(values: Floats) -> Floats:
     """Rank each row from 1. Ties share their mean rank, and missing values get 0."""
+    return _ranks_and_ties(values)[0]
+
+
+def _ranks_and_ties(values: Floats) -> tuple[Floats, Indices]:
+    """Return the midranks, and how often each row's commonest value occurs."""
     n_rows, width = values.shape
     missing = np.isnan(values)
     # NumPy's vectorised sort gives way to a far slower one when it meets NaN.
@@ -68,7 +78,12 @@ def midranks(values: Floats) -> Floats:
     ranks = np.empty(values.shape)
     ranks.ravel()[order] = np.repeat(starts % width + (lengths + 1) / 2, lengths)
     ranks[missing] = 0
-    return ranks
+    if not values.size:
+        return ranks, np.zeros(n_rows, np.intp)
+    first_runs = np.searchsorted(starts, width * np.arange(n_rows))
+    last_runs = np.append(first_runs[1:], len(starts)) - 1
+    lengths[last_runs] -= missing.sum(axis=1)  # Missing values sort last, and are no value.
+    return ranks, np.maximum.reduceat(lengths, first_runs)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
@@ -102,15 +117,18 @@ def welch_test(values: Floats, cells: Cells) -> dict[str, Floats]:
 def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
     """Return a t-test on ranks that takes subjects, not pairs, as independent.
 
-    Two standard errors are computed, and the larger p-value and wider interval kept:
+    Up to three standard errors are computed, and the largest p-value and widest interval kept:
 
     - the CR2 sandwich, on the smaller of the groups' Bell-McCaffrey degrees of freedom;
     - one that treats subjects as exchangeable. The sandwich alone is far too small when a
-      small group happens to contain none of the rare failures.
+      small group happens to contain none of the rare failures;
+    - for rare flags, one from the pooled variance of the ranks. A group in which no pair happens
+      to carry the flag has no variance of its own. With more pairs this would only cost power.
 
     `auc` is P(A > B), ties counting half. Where there is no test, `note` says why.
     """
-    counts, rank_sums = cells.count(np.isnan(values)), cells.reduce(midranks(values))
+    ranks, commonest = _ranks_and_ties(values)
+    counts, rank_sums = cells.count(np.isnan(values)), cells.reduce(ranks)
     n = counts.sum(axis=2, keepdims=True)
     mean_rank = rank_sums.sum(axis=2, keepdims=True) / n
     difference = (mean_rank[0] - mean_rank[1])[:, 0]
@@ -127,9 +145,16 @@ def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
     spread = np.nansum((subject_means - centre[:, None]) ** 2, axis=1) / (n_subjects - 1)
     exchange = np.sqrt(spread * ((share[0] - share[1]) ** 2).sum(axis=1))
 
-    errors, freedoms = np.stack([sandwich, exchange]), np.stack([freedom, n_subjects - 1])
+    total, smaller = n.sum(axis=0)[:, 0], n.min(axis=0)[:, 0]
+    tied = commonest / total
+    rare = (tied >= FLAG_SHARE) & ((1 - tied) * smaller < RARE_COUNT)
+    pooled = np.zeros(len(values))
+    if rare.any():
+        pooled[rare] = _pooled_error(ranks[rare], cells, share[:, rare], influence[:, rare])
+
+    errors = np.stack([sandwich, exchange, pooled])
+    freedoms = np.stack([freedom, n_subjects - 1, n_subjects - 1])
     t = np.where(difference == 0, 0, np.abs(difference) / errors)
-    total = n.sum(axis=0)[:, 0]
     auc = 0.5 + difference / total
     margin = (stdtrit(freedoms, 1 - ALPHA / 2) * errors).max(axis=0) / total
     result = {
@@ -154,16 +179,75 @@ def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
     }
 
 
+def _pooled_error(ranks: Floats, cells: Cells, share: Floats, influence: Floats) -> Floats:
+    """Return the error of the difference in mean rank, had both groups the variance of all pairs.
+
+    A group's clustering is the variance of its mean over the variance of its ranks. Where those
+    hardly vary, that is 0 / 0, so it is drawn towards the worst case: a subject is one trial.
+    `share` and `influence` have the shape of `Cells.reduce`.
+    """
+    present = ranks > 0
+    groups = [present & cells.in_a, present & ~cells.in_a]
+    variance = np.stack([_variance(ranks, group) for group in groups])
+    span = ranks.max(axis=1) - ranks.min(axis=1, where=present, initial=np.inf)
+    worst = (share**2).sum(axis=2)
+    prior = worst * span**2 / 4  # What one subject at an extreme could add to the variance.
+    clustering = ((influence**2).sum(axis=2) + prior * worst) / (variance + prior)
+    return np.sqrt(_variance(ranks, present) * clustering.sum(axis=0))
+
+
+def _variance(values: Floats, used: Flags) -> Floats:
+    """Return each row's variance over its used values. NumPy's warns where there are none."""
+    n = used.sum(axis=1, keepdims=True)
+    deviation = used * (values - (used * values).sum(axis=1, keepdims=True) / n)
+    return (deviation**2).sum(axis=1) / n[:, 0]
+
+
 @np.errstate(divide="ignore", invalid="ignore")
-def within_subjects(values: Floats, cells: Cells) -> Floats:
-    """Return the values less their subject's mean."""
-    # Taking off the least value first makes a subject's constant exactly zero. Otherwise the
-    # round-off of its mean would be ranked as if it were a difference between its photos.
-    least = np.fmin.reduce(cells.reduce(values, np.fmin, np.nan))
-    values = values - cells.per_pair_from_subjects(least)
+def within_test(values: Floats, cells: Cells, outcome: NDArray) -> dict[str, Floats]:
+    """Test whether the ranks go with an outcome among the pairs of one subject.
+
+    Values are ranked over all pairs, and then ranks and outcome lose their subject's mean. Ranking
+    afterwards would tell subjects apart by their skew. The sum of products is judged by the larger
+    of two variances: the CR2 sandwich, and that of shuffling the outcome within each subject.
+
+    Parameters
+    ----------
+    outcome : ndarray of shape (n_pairs,)
+        Any finite numbers, in the order of `cells`.
+
+    Returns
+    -------
+    dict
+        `p`, and `auc`: a half plus the slope of rank on outcome, over the number of pairs. For the
+        outcome `cells.in_a` that compares with the `auc` of `clustered_test`. Both are missing
+        unless values and outcome both vary in 3 subjects.
+    """
     missing = np.isnan(values)
-    sums = cells.reduce(np.where(missing, 0, values)).sum(axis=0)
-    return values - cells.per_pair_from_subjects(sums / cells.count(missing).sum(axis=0))
+    n = cells.count(missing).sum(axis=0)
+
+    def per_subject(terms: NDArray) -> Floats:
+        return cells.reduce(terms).sum(axis=0)
+
+    def centred(terms: NDArray) -> Floats:
+        means = per_subject(np.where(missing, 0, terms)) / n
+        return np.where(missing, 0, terms - cells.per_pair_from_subjects(means))
+
+    # Whole and half numbers centre exactly. Others leave round-off where a subject has one value.
+    round_off = 1e-12 * np.abs(outcome, dtype=float).max(initial=0)
+    ranks, outcomes = centred(midranks(values)), centred(outcome)
+    outcomes[np.abs(outcomes) < round_off] = 0
+    products, squares = per_subject(ranks * outcomes), per_subject(outcomes**2)
+    shuffled = per_subject(ranks**2) * squares / np.maximum(n - 1, 1)
+    total, share = products.sum(axis=1), shuffled / shuffled.sum(axis=1, keepdims=True)
+    sandwich = ((products - share * total[:, None]) ** 2 / (1 - share)).sum(axis=1)
+    t = np.abs(total) / np.sqrt(np.maximum(sandwich, shuffled.sum(axis=1)))
+    result = {
+        "auc": np.clip(0.5 + total / squares.sum(axis=1) / n.sum(axis=1), 0, 1),
+        "p": 2 * stdtr(degrees_of_freedom(share), -t),
+    }
+    testable = (shuffled > 0).sum(axis=1) >= MIN_SUBJECTS
+    return {name: np.where(testable, column, np.nan) for name, column in result.items()}
 
 
 def is_constant(values: Floats) -> Flags:
