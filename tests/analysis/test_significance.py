@@ -6,13 +6,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from covstudy.analysis import significance
 from covstudy.analysis.significance import (
     Cells,
     clustered_test,
     midranks,
     q_values,
     welch_test,
-    within_subjects,
+    within_test,
 )
 
 seeds = st.integers(0, 10**6)
@@ -27,12 +28,14 @@ def draw(seed, n_subjects=14):
     values[1] = np.exp(values[1]) + 1e6
     values[2] = values[2].round()
     values[3, rng.random(len(subject)) < 0.15] = np.nan
-    return values + 0.5 * in_a, in_a, subject
+    values += 0.5 * in_a
+    flag = np.where(np.isnan(values[3]), np.nan, values[0] > np.quantile(values[0], 0.8))
+    return np.vstack([values, values[0] > np.median(values[0]), flag]), in_a, subject
 
 
-def apply(test, values, in_a, subject):
+def apply(test, values, in_a, subject, *per_pair):
     cells = Cells(in_a, subject)
-    return test(np.atleast_2d(values)[:, cells.order], cells)
+    return test(np.atleast_2d(values)[:, cells.order], cells, *(x[cells.order] for x in per_pair))
 
 
 def by_the_textbook(values, in_a, subject):
@@ -66,6 +69,14 @@ def by_the_textbook(values, in_a, subject):
         stats.t.sf(abs(difference) / error, df),
         stats.t.sf(abs(difference) / exchange, len(names) - 1),
     )
+    if stats.mode(ranks).count >= len(ranks) / 4:
+        pooled = 0
+        for group, alone in zip((in_a, ~in_a), np.eye(2), strict=True):
+            of_mean = sum((loading @ ranks) ** 2 for loading in loadings(alone))
+            worst = sum(np.mean(subject[group] == name) ** 2 for name in names)
+            prior = worst * (np.ptp(ranks) / 2) ** 2
+            pooled += np.var(ranks) * (of_mean + prior * worst) / (np.var(ranks[group]) + prior)
+        p = max(p, stats.t.sf(abs(difference) / np.sqrt(pooled), len(names) - 1))
     return df, 2 * p
 
 
@@ -155,14 +166,80 @@ def test_groups_that_mirror_each_other_have_p_of_one():
     assert apply(clustered_test, np.tile([1.0, -1, 2, -2], 6), in_a, subject)["p"] == 1
 
 
-def test_values_within_subjects_lose_their_mean_and_constants_vanish_exactly():
+def test_rare_flags_of_noise_are_no_findings():
+    rng = np.random.default_rng(0)
+    flags = rng.random((2000, 1000)) < np.geomspace(0.01, 0.5, 2000)[:, None]
+    in_a = rng.permutation(1000) >= 30
+    p = apply(clustered_test, flags * 1.0, in_a, np.arange(1000) // 10)["p"]
+    assert np.nanmean(p < 0.05) < 0.05
+    assert np.nanmin(q_values(p)) > 0.05
+
+
+def test_a_rare_flag_that_causes_failures_is_found():
+    rng = np.random.default_rng(0)
+    flag = rng.random(2000) < 0.05
+    in_a = rng.random(2000) > 0.03 + 0.5 * flag
+    assert apply(clustered_test, flag * 1.0, in_a, np.arange(2000) // 10)["p"] < 1e-5
+
+
+def test_the_pooled_error_leaves_common_flags_alone(monkeypatch):
+    rng = np.random.default_rng(0)
+    subject, in_a = np.arange(4000) // 100, rng.random(4000) < 0.5
+    flags = (rng.random((20, 4000)) < 0.3) * 1.0
+    p = {}
+    for limit in (0, significance.RARE_COUNT, np.inf):
+        monkeypatch.setattr(significance, "RARE_COUNT", limit)
+        p[limit] = apply(clustered_test, flags, in_a, subject)["p"]
+    never, usual, always = p.values()
+    assert_array_equal(usual, never)
+    assert (always > usual).any()
+
+
+def by_regression(values, outcome, subject):
+    """The slope of rank on outcome with an intercept per subject, and its test by matrices."""
+    known = ~np.isnan(values)
+    ranks, outcome = stats.rankdata(values[known]), outcome[known] * 1.0
+    members = subject[known] == np.unique(subject[known])[:, None]
+    slope = np.linalg.lstsq(np.vstack([outcome, members]).T, ranks)[0][0]
+    own = [(ranks[rows], outcome[rows]) for rows in members if rows.sum() > 1]
+    sums = np.array([(len(x) - 1) * np.cov(x, y)[0, 1] for x, y in own])
+    variances = np.array([(len(x) - 1) * x.var(ddof=1) * y.var(ddof=1) for x, y in own])
+    if np.count_nonzero(variances) < 3:
+        return np.nan, np.nan
+    share = variances / variances.sum()
+    to_residuals = (np.eye(len(own)) - share[:, None]) / np.sqrt(1 - share)[:, None]
+    eigenvalues = np.linalg.eigvalsh(to_residuals @ np.diag(variances) @ to_residuals.T)
+    error = max(np.linalg.norm(to_residuals @ sums), np.sqrt(variances.sum()))
+    df = eigenvalues.sum() ** 2 / (eigenvalues**2).sum()
+    return np.clip(0.5 + slope / len(ranks), 0, 1), 2 * stats.t.sf(abs(sums.sum()) / error, df)
+
+
+@given(seeds, st.booleans())
+def test_within_test_equals_a_regression_with_an_intercept_per_subject(seed, graded):
+    values, in_a, subject = draw(seed)
+    outcome = in_a + np.random.default_rng(seed).normal(size=len(in_a)) if graded else in_a
+    result = apply(within_test, values, in_a, subject, outcome)
+    auc, p = np.transpose([by_regression(row, outcome, subject) for row in values])
+    assert_allclose(result["auc"], auc, rtol=1e-9)
+    assert_allclose(result["p"], p, rtol=1e-8)
+
+
+def test_what_is_fixed_for_each_subject_has_no_test_within_them():
     values, in_a, subject = draw(0)
-    values[0] = (0.1 * np.arange(1, 15))[subject]
-    order = Cells(in_a, subject).order
-    centred = apply(within_subjects, values, in_a, subject)
-    means = np.array([np.nanmean(values[:, subject == name], axis=1) for name in subject]).T
-    assert_allclose(centred, (values - means)[:, order], atol=1e-8)
-    assert not centred[0].any()
+    fixed = (0.1 * np.arange(1, 15))[subject]
+    for predictor, outcome in ((fixed, in_a), (values, fixed), (fixed * np.nan, in_a)):
+        result = apply(within_test, predictor, in_a, subject, outcome)
+        assert np.isnan([result["auc"], result["p"]]).all()
+
+
+def test_a_harmless_flag_of_hard_subjects_does_not_hold_within_them():
+    rng = np.random.default_rng(0)
+    subject = np.arange(2000) // 10
+    hard = rng.normal(size=200)[subject]
+    in_a = hard + rng.normal(size=2000) < 1
+    flags = (hard + rng.normal(size=(1000, 2000)) > 1.5) * 1.0
+    assert np.mean(apply(clustered_test, flags, in_a, subject)["p"] < 0.05) > 0.95
+    assert np.mean(apply(within_test, flags, in_a, subject, in_a)["p"] < 0.05) < 0.065
 
 
 @pytest.mark.parametrize("sizes", [[12] * 40, 2 + 200 // np.arange(1, 81)], ids=["even", "long"])
