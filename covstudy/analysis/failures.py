@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from covstudy.analysis.intervals import rate_interval
+from covstudy.analysis.intervals import TAIL, rate_interval
 from covstudy.analysis.questions import Floats, Indices, Question
 
 N_HARDEST = 10
 N_HARDEST_PAIRS = 6
+MAX_IMAGES_PER_SUBJECT = 3
 
 
 def headline_rates(pairs: pd.DataFrame, question: Question) -> dict[str, float]:
@@ -42,7 +44,10 @@ def share_in_groups(flag: Floats, question: Question, name: str) -> dict[str, fl
 def hardest_images(
     pairs: pd.DataFrame, matcher: str, images: pd.DataFrame, probe: Indices, target: Indices
 ) -> pd.DataFrame:
-    """Return the images in most failures, as probe or as target, with their closest impostors."""
+    """Return the images with the surest high failure rate, as probe or as target.
+
+    Each mate is one trial, in however many directions it was compared. See `_hardest_first`.
+    """
 
     def per_image(weights: pd.Series) -> np.ndarray:
         return np.bincount(probe, weights, len(images)) + np.bincount(target, weights, len(images))
@@ -51,16 +56,19 @@ def hardest_images(
         failures=per_image(1 - pairs[f"{matcher}.success"]).astype(int),
         pairs=per_image(pd.Series(1, pairs.index)).astype(int),
         badness=per_image(_badness(pairs, matcher).fillna(0)),
+        trials=np.bincount(_couples(probe, target).ravel(), minlength=len(images)),
     )
-    table = _worst(table)
+    table = _hardest_first(table).groupby("subject").head(MAX_IMAGES_PER_SUBJECT).head(N_HARDEST)
     return table.assign(impostor=table["image"].map(_impostors_of(pairs, matcher, table["image"])))
 
 
 def hardest_subjects(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.DataFrame:
-    """Return the subjects in most failures, with whom they are most often closest to."""
+    """Return the subjects with the surest high failure rate, and whom they are closest to."""
     failed = pairs[f"{matcher}.success"] == 0
     columns = {"failures": failed, "pairs": 1, "badness": _badness(pairs, matcher)}
-    table = _worst(pd.DataFrame(columns).groupby(pairs["subject"]).sum().reset_index())
+    table = pd.DataFrame(columns).groupby(pairs["subject"]).sum()
+    table["trials"] = _trials_per_subject(pairs, subject_of)
+    table = _hardest_first(table.reset_index()).head(N_HARDEST)
     theirs = pairs[failed & pairs["subject"].isin(table["subject"])]
     rivals = theirs[f"{matcher}.impostor"].map(subject_of).dropna()
     commonest = rivals.groupby(theirs["subject"]).agg(lambda names: names.mode()[0])
@@ -81,10 +89,33 @@ def _badness(pairs: pd.DataFrame, matcher: str) -> pd.Series:
     return rank if rank.notna().any() else pairs[f"{matcher}.distance"]
 
 
-def _worst(table: pd.DataFrame) -> pd.DataFrame:
+def _couples(probe: Indices, target: Indices) -> Indices:
+    """Return each two images that were compared, in either direction, in shape (2, n_couples)."""
+    width = max(probe.max(initial=0), target.max(initial=0)) + 1
+    keys = np.minimum(probe, target).astype(np.int64) * width + np.maximum(probe, target)
+    return np.stack(np.divmod(pd.unique(keys), width))
+
+
+def _trials_per_subject(pairs: pd.DataFrame, subject_of: pd.Series) -> pd.Series:
+    """Count each subject's couples of images, but at most one for each image after the first.
+
+    Further couples only reuse images, and one bad image fails in all of its own.
+    """
+    couples = _couples(*(subject_of.index.get_indexer(pairs[side]) for side in ("probe", "target")))
+    n_images = subject_of.iloc[pd.unique(couples.ravel())].value_counts()
+    return subject_of.iloc[couples[0]].value_counts().clip(upper=n_images - 1)
+
+
+def _hardest_first(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the failure `rate`, and sort by `rate_low`, its lower 95% Clopper-Pearson limit.
+
+    A count of failures would put the most photographed first, and the rate itself the least.
+    """
     table = table[table["failures"] > 0]
-    order = np.lexsort((-table["badness"] / table["pairs"], table["pairs"], -table["failures"]))
-    return table.iloc[order[:N_HARDEST]].drop(columns="badness")
+    rate, trials = table["failures"] / table["pairs"], table["trials"]
+    low = special.betaincinv(rate * trials, (1 - rate) * trials + 1, TAIL)
+    order = np.lexsort((-table["badness"] / table["pairs"], -rate, -low))
+    return table.assign(rate=rate, rate_low=low).iloc[order].drop(columns=["badness", "trials"])
 
 
 def _impostors_of(pairs: pd.DataFrame, matcher: str, images: pd.Series) -> pd.Series:

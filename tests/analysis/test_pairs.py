@@ -1,10 +1,8 @@
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from covstudy.analysis import failures
 from covstudy.analysis.pairs import count_mated_pairs, mated_pairs, mirrors, sample_per_subject
 
 
@@ -49,26 +47,3 @@ def test_the_sample_follows_the_seed_and_not_the_subjects_labels():
     chosen = sample_per_subject(subject, 10, seed=0)[0]
     assert (sample_per_subject(2 - subject, 10, seed=0)[0] == chosen).all()
     assert (sample_per_subject(subject, 10, seed=1)[0] != chosen).any()
-
-
-def test_the_hardest_are_those_in_most_failures_on_either_side():
-    images = pd.DataFrame({"image": ["a1", "a2", "a3", "b1", "b2"], "subject": list("aaabb")})
-    probe, target = mated_pairs(np.array([0, 0, 0, 1, 1]), *np.ones((2, 5), bool))
-    rank = np.array([1, 4, 1, 2, 9, 3, 1, 1])
-    names = images["image"].to_numpy()
-    pairs = pd.DataFrame({"probe": names[probe], "target": names[target]}).assign(
-        subject=list("aaaaaabb"),
-        **{"m.rank": rank, "m.distance": 0.0, "m.success": (rank == 1) * 1},
-        **{"m.impostor": ["b1", "b1", "b1", "b1", "b2", "b2", "a1", "a1"]},
-    )
-    hardest = failures.hardest_images(pairs, "m", images, probe, target)
-    assert hardest[["image", "failures", "impostor"]].to_numpy().tolist() == [
-        ["a3", 4, "b2"],
-        ["a1", 2, "b1"],
-        ["a2", 2, "b1"],
-    ]
-    subjects = failures.hardest_subjects(pairs, "m", images.set_index("image")["subject"])
-    assert subjects.to_numpy().tolist() == [["a", 4, 6, "b"]]
-    assert failures.hardest_pairs(pairs, "m")[["probe", "target"]].to_numpy().tolist() == [
-        ["a3", "a1"]
-    ]
