@@ -7,8 +7,12 @@ from scipy import special
 from covstudy.analysis.questions import Floats
 
 MAX_SUSPECTS = 20
-MAX_CHANCE = 0.005  # Shared among images that fail all mates: a weak matcher needs more proof.
-MATED_QUANTILE = 0.9  # An impostor "matches" if it is closer than this quantile of mated pairs.
+MAX_CHANCE = 0.001  # Shared among images that fail all mates: a weak matcher needs more proof.
+MATED_QUANTILE = 0.75  # An impostor "matches" if it is closer than this quantile of mated pairs.
+# In robust standard deviations: the impostor's lead over the mates, and that plus its closeness.
+MIN_LEAD = 4.0
+MIN_LEAD_AND_CLOSENESS = 6.5
+SD_PER_MAD = 1.4826  # Of a normal distribution.
 COLUMNS = [
     *("image", "subject", "other_subject", "impostor", "mates"),
     *("mate_distance", "impostor_distance", "pointing_back", "other_images", "chance"),
@@ -50,7 +54,8 @@ def suspect_labels(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> 
     )
     mated = {own: np.nanquantile(distance[half == own], MATED_QUANTILE) for own in halves.groups}
     matching = probes["impostor_distance"] <= probes["half"].map(mated)
-    suspects = probes[lost & matching & (chance * lost.sum() <= MAX_CHANCE)]
+    rare = chance * lost.sum() <= MAX_CHANCE
+    suspects = probes[lost & matching & rare & _stands_out(probes)]
     suspects = suspects.sort_values(["chance", "image"], ignore_index=True)
     # A mislabelled image is the closest impostor of its true mates, and can make them fail too.
     impostor_place = pd.Index(suspects["image"]).get_indexer(suspects["impostor"])
@@ -83,6 +88,24 @@ def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.Data
             "impostor_distance": rows[f"{matcher}.impostor_distance"].to_numpy(float),
         }
     )
+
+
+def _stands_out(probes: pd.DataFrame) -> pd.Series:
+    """Flag the probes that are outliers by the size of their distances, and not just their order.
+
+    Every set has a worst image, and a look-alike's photos all point to the same one, so shares
+    and counts alone accuse correct images.
+    """
+    impostor, half = probes["impostor_distance"], probes["half"]
+    lead = (probes["closest_mate"] - impostor).groupby(half).transform(_robust_z_scores)
+    closeness = -impostor.groupby(half).transform(_robust_z_scores)
+    return (lead >= MIN_LEAD) & (lead + closeness >= MIN_LEAD_AND_CLOSENESS)
+
+
+def _robust_z_scores(values: pd.Series) -> pd.Series:
+    deviation = values - values.median()
+    # Where most scores tie, the median deviation is zero and would make any other one huge.
+    return deviation / (SD_PER_MAD * deviation.abs().median() or values.std() or 1)
 
 
 def _pointing_back(probes: pd.DataFrame) -> tuple[Floats, Floats]:

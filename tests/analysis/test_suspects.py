@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
+import covstudy
 from covstudy.analysis.suspects import COLUMNS, suspect_labels
 
 
@@ -35,7 +36,7 @@ def study(noise, *, planted=0, rule="rank", seed=0, subjects=60, images=6, junk=
 
 
 @pytest.mark.parametrize("rule", ["rank", "threshold"])
-@pytest.mark.parametrize("noise", [0.5, 1.15])
+@pytest.mark.parametrize("noise", [0.5, 1.0])
 def test_five_planted_wrong_labels_head_the_list(noise, rule):
     pairs, subject_of, wrong = study(noise, planted=5, rule=rule)
 
@@ -44,12 +45,40 @@ def test_five_planted_wrong_labels_head_the_list(noise, rule):
     assert head["other_subject"].to_dict() == {name: f"s{n}" for n, name in enumerate(wrong)}
 
 
+def test_a_weaker_matcher_finds_nine_wrong_labels_in_ten():
+    studies = (study(1.15, planted=5, seed=seed) for seed in range(10))
+    found = [suspect_labels(pairs, "m", names)["image"].isin(bad) for pairs, names, bad in studies]
+
+    assert pd.concat(found).sum() >= 45
+
+
 @pytest.mark.parametrize("rule", ["rank", "threshold"])
 @pytest.mark.parametrize("noise", [0.5, 1.15, 1.6, 3])
-def test_a_correct_set_has_hardly_any_suspects_however_weak_the_matcher(noise, rule):
-    pairs, subject_of, _ = study(noise, rule=rule)
+def test_a_correct_set_seldom_has_a_suspect_however_weak_the_matcher(noise, rule):
+    studies = (study(noise, rule=rule, seed=seed) for seed in range(10))
 
-    assert len(suspect_labels(pairs, "m", subject_of)) <= 0.01 * len(subject_of)
+    assert sum(len(suspect_labels(pairs, "m", names)) for pairs, names, _ in studies) <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_orl_has_no_suspects(shared, seed):
+    assert covstudy.run(shared / "data/orl", seed=seed, quiet=True).tables["suspects"].empty
+
+
+def test_the_unit_of_the_scores_does_not_matter():
+    pairs, subject_of, wrong = study(1.0, planted=5)
+    pairs[["m.distance", "m.impostor_distance"]] *= 250
+    pairs[["m.distance", "m.impostor_distance"]] -= 1000
+
+    assert set(suspect_labels(pairs, "m", subject_of)["image"]) == set(wrong)
+
+
+def test_wrong_labels_are_found_where_most_scores_tie():
+    pairs, subject_of, wrong = study(0.3, planted=2)
+    distances = ["m.distance", "m.impostor_distance"]
+    pairs[distances] = (pairs[distances] > 0.3) * 1.0
+
+    assert set(suspect_labels(pairs, "m", subject_of)["image"]) == set(wrong)
 
 
 def test_an_image_that_matches_nobody_is_no_suspect():
