@@ -107,13 +107,14 @@ def _trials_per_subject(pairs: pd.DataFrame, subject_of: pd.Series) -> pd.Series
 
 
 def _hardest_first(table: pd.DataFrame) -> pd.DataFrame:
-    """Add the failure `rate`, and sort by `rate_low`, its lower 95% Clopper-Pearson limit.
+    """Add the failure `rate`, and sort by `rate_low`, its lower 95% Jeffreys limit.
 
     A count of failures would put the most photographed first, and the rate itself the least.
+    Clopper and Pearson's limit is too cautious on few trials, and so favours many photos again.
     """
     table = table[table["failures"] > 0]
     rate, trials = table["failures"] / table["pairs"], table["trials"]
-    low = special.betaincinv(rate * trials, (1 - rate) * trials + 1, TAIL)
+    low = special.betaincinv(rate * trials + 0.5, (1 - rate) * trials + 0.5, TAIL)
     order = np.lexsort((-table["badness"] / table["pairs"], -rate, -low))
     return table.assign(rate=rate, rate_low=low).iloc[order].drop(columns=["badness", "trials"])
 

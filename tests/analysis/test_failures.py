@@ -7,6 +7,10 @@ from covstudy.analysis import failures
 from covstudy.analysis.pairs import mated_pairs
 
 
+def lower_limit(failed, trials):
+    return proportion_confint(failed, trials, method="jeffreys")[0]
+
+
 def hardest(sizes, bad, keep=lambda probe, target: probe != target):
     """Return the hardest images and subjects, where every pair with a `bad` image fails."""
     subject = np.repeat(np.arange(len(sizes)), list(sizes.values()))
@@ -33,14 +37,14 @@ def test_neither_the_most_nor_the_least_photographed_lead():
     _, subjects = hardest(sizes, ["famous0", "once0", "hard0", "hard1", "hard2"])
     assert list(subjects["subject"]) == ["hard", "once", "famous"]
     assert list(subjects["rate"]) == [0.8, 1, 0.01]
-    assert subjects["rate_low"].iloc[0] == pytest.approx(proportion_confint(4, 5, method="beta")[0])
+    assert subjects["rate_low"].iloc[0] == pytest.approx(lower_limit(4, 5))
 
 
 def test_a_subject_has_at_most_three_of_the_hardest_images():
     bad = [f"a{n}" for n in range(12)]
     images, _ = hardest({"a": 12, "b": 5}, [*bad, "b0"])
     assert list(images["subject"]) == list("aaabbb")
-    expected = proportion_confint([11, 11, 11, 4, 1, 1], [11, 11, 11, 4, 4, 4], method="beta")[0]
+    expected = lower_limit([11, 11, 11, 4, 1, 1], [11, 11, 11, 4, 4, 4])
     assert list(images["rate_low"]) == pytest.approx(expected)
 
 
@@ -53,7 +57,7 @@ def test_the_second_direction_of_a_pair_adds_no_certainty():
 
 def test_listed_pairs_that_share_no_image_are_one_trial_each():
     _, subjects = hardest({"a": 6}, ["a0", "a2"], keep=lambda one, other: one // 2 == other // 2)
-    assert subjects["rate_low"].item() == pytest.approx(proportion_confint(2, 3, method="beta")[0])
+    assert subjects["rate_low"].item() == pytest.approx(lower_limit(2, 3))
 
 
 def test_without_failures_nothing_is_hardest():
