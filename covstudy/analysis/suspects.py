@@ -8,7 +8,8 @@ from covstudy.analysis.questions import Floats
 
 MAX_SUSPECTS = 20
 MAX_CHANCE = 0.001  # Shared among images that fail all mates: a weak matcher needs more proof.
-MATED_QUANTILE = 0.75  # An impostor "matches" if it is closer than this quantile of mated pairs.
+MATED_QUANTILE = 0.9  # An impostor "matches" if it is closer than this quantile of mated pairs.
+ONE_MATE_QUANTILE = 0.5  # One failed pair says little, as the other image may be the bad one.
 # In robust standard deviations: the impostor's lead over the mates, and that plus its closeness.
 MIN_LEAD = 4.0
 MIN_LEAD_AND_CLOSENESS = 6.5
@@ -48,12 +49,7 @@ def suspect_labels(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> 
     chance = as_far * as_close * _chance_of_pointing(pointing_back, other_images)
     probes = probes.assign(pointing_back=pointing_back, other_images=other_images, chance=chance)
 
-    distance, half = (
-        pairs[f"{matcher}.distance"].to_numpy(float),
-        pairs["half"].fillna(0).to_numpy(),
-    )
-    mated = {own: np.nanquantile(distance[half == own], MATED_QUANTILE) for own in halves.groups}
-    matching = probes["impostor_distance"] <= probes["half"].map(mated)
+    matching = _matches_impostor(probes, pairs, matcher)
     rare = chance * lost.sum() <= MAX_CHANCE
     suspects = probes[lost & matching & rare & _stands_out(probes)]
     suspects = suspects.sort_values(["chance", "image"], ignore_index=True)
@@ -88,6 +84,15 @@ def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.Data
             "impostor_distance": rows[f"{matcher}.impostor_distance"].to_numpy(float),
         }
     )
+
+
+def _matches_impostor(probes: pd.DataFrame, pairs: pd.DataFrame, matcher: str) -> pd.Series:
+    """Flag the probes whose closest impostor is as close as mates are in that half."""
+    mated = pairs[f"{matcher}.distance"].astype(float).groupby(pairs["half"].fillna(0))
+    usual, strict = (
+        probes["half"].map(mated.quantile(share)) for share in (MATED_QUANTILE, ONE_MATE_QUANTILE)
+    )
+    return probes["impostor_distance"] <= usual.where(probes["mates"] > 1, strict)
 
 
 def _stands_out(probes: pd.DataFrame) -> pd.Series:

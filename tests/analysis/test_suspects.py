@@ -45,11 +45,12 @@ def test_five_planted_wrong_labels_head_the_list(noise, rule):
     assert head["other_subject"].to_dict() == {name: f"s{n}" for n, name in enumerate(wrong)}
 
 
-def test_a_weaker_matcher_finds_nine_wrong_labels_in_ten():
+def test_a_weaker_matcher_finds_most_wrong_labels_and_little_else():
     studies = (study(1.15, planted=5, seed=seed) for seed in range(10))
     found = [suspect_labels(pairs, "m", names)["image"].isin(bad) for pairs, names, bad in studies]
 
-    assert pd.concat(found).sum() >= 45
+    assert pd.concat(found).sum() >= 0.75 * 50
+    assert pd.concat(found).mean() >= 0.95
 
 
 @pytest.mark.parametrize("rule", ["rank", "threshold"])
