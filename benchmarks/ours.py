@@ -6,9 +6,9 @@ import bic
 import covstudy
 from benchmarks import inputs
 from benchmarks.clock import timed
+from covstudy.imagestats.measurements import BATCH_SIZE
 from covstudy.imagestats.predictors import Faces, predictor_values
 from covstudy.imagestats.summaries import region_histograms, summarize_histograms
-from covstudy.study.faces import BATCH_SIZE
 
 
 def function(name: str, *arguments: object, **options: object) -> float:

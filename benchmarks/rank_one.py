@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import bic
-from covstudy.matchers import Vectors
-from covstudy.study.gathering import gather
-from covstudy.study.lineup import line_up
-from covstudy.study.settings import make_recipe
+from covstudy.arguments import make_recipe
+from covstudy.inputs.joins import gather
+from covstudy.matching.matchers import Vectors
+from covstudy.matching.training import line_up
 from covstudy.workers import Workers, start
 
 SEEDS = (0, 1, 2)

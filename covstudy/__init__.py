@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 from covstudy.errors import InputError
 
 if TYPE_CHECKING:
-    from covstudy.study.demonstration import demo
-    from covstudy.study.diagnosing import diagnose
-    from covstudy.study.evaluation import evaluate
-    from covstudy.study.main_job import measure, run
-    from covstudy.study.outputs import export, figures
-    from covstudy.study.predicting import predict
-    from covstudy.study.result import Study, load, report
-    from covstudy.study.sweeping import sweep
-    from covstudy.study.table import screen
+    from covstudy.commands.demo import demo
+    from covstudy.commands.diagnose import diagnose
+    from covstudy.commands.evaluate import evaluate
+    from covstudy.commands.export import export
+    from covstudy.commands.figures import figures
+    from covstudy.commands.measure import measure
+    from covstudy.commands.predict import predict
+    from covstudy.commands.report import report
+    from covstudy.commands.run import run
+    from covstudy.commands.screen import screen
+    from covstudy.commands.sweep import sweep
+    from covstudy.study import Study, load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,25 +40,13 @@ __all__ = [
     "sweep",
 ]
 
-# Imported on first use, so that `covstudy --help` and worker processes do not wait for pandas.
-_MODULES = {
-    "demonstration": ["demo"],
-    "diagnosing": ["diagnose"],
-    "evaluation": ["evaluate"],
-    "main_job": ["measure", "run"],
-    "outputs": ["export", "figures"],
-    "predicting": ["predict"],
-    "result": ["Study", "load", "report"],
-    "sweeping": ["sweep"],
-    "table": ["screen"],
-}
-
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"covstudy.study.{module}"), name)
-    raise AttributeError(f"module 'covstudy' has no attribute {name!r}")
+    # Imported on first use, so that `covstudy --help` and worker processes do not wait for pandas.
+    if name not in __all__:
+        raise AttributeError(f"module 'covstudy' has no attribute {name!r}")
+    module = "study" if name in ("Study", "load") else f"commands.{name}"
+    return getattr(import_module(f"covstudy.{module}"), name)
 
 
 def __dir__() -> list[str]:

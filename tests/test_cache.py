@@ -10,7 +10,7 @@ import pytest
 import covstudy
 from covstudy import cache
 from covstudy.imagestats import Job, Recipe, measure_batch, measuring
-from covstudy.study import faces
+from covstudy.imagestats import measurements as faces
 from covstudy.synthetic import draw_faces
 
 PICTURES, ROWS = draw_faces(8, seed=0)

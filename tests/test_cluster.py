@@ -17,7 +17,7 @@ import pytest
 
 import covstudy
 from covstudy import InputError, workers
-from covstudy.study import faces
+from covstudy.imagestats import measurements as faces
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")

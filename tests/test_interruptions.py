@@ -27,7 +27,7 @@ def stop():
         os.killpg(0, number) if number == signal.SIGINT else os.kill(os.getpid(), number)
 
 if ":" in moment:
-    from covstudy.study import faces
+    from covstudy.imagestats import measurements as faces
     faces.BATCH_SIZE = 1
     if processes:
         faces.IMAGES_WORTH_PROCESSES = 1

@@ -9,7 +9,7 @@ import pytest
 
 import covstudy
 from covstudy import InputError, workers
-from covstudy.study import faces
+from covstudy.imagestats import measurements as faces
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +42,8 @@ def test_a_killed_process_is_one_clear_error():
 
 def test_processes_give_the_same_tables_from_a_script_without_a_guard(listing, tmp_path):
     (tmp_path / "script.py").write_text(
-        "import covstudy, covstudy.study.faces\n"
-        "covstudy.study.faces.IMAGES_WORTH_PROCESSES = 1\n"
+        "import covstudy, covstudy.imagestats.measurements\n"
+        "covstudy.imagestats.measurements.IMAGES_WORTH_PROCESSES = 1\n"
         "print('started')\n"
         f"covstudy.run({str(listing)!r}, 'out', jobs=2)\n"
     )

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from covstudy.analysis.features import Features
 from covstudy.analysis.intervals import degrees_of_freedom, t_quantile
 from covstudy.analysis.model import FOLD_INFLATION, FittedModel, held_out_probability
-from covstudy.analysis.questions import Features, Question
+from covstudy.analysis.questions import Question
 
 
 def choose_matcher(

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.kinds import as_numbers, is_code, is_date, is_id, is_text
-from covstudy.analysis.questions import Features, Floats, Indices
+from covstudy.analysis.features import Features
+from covstudy.arrays import Floats, Indices
 from covstudy.errors import InputError
+from covstudy.kinds import as_numbers, is_code, is_date, is_id, is_text
 
 MAX_LEVELS = 20
 

@@ -8,10 +8,11 @@ import pandas as pd
 
 from covstudy.analysis.choice import choose_matcher
 from covstudy.analysis.discard import discard_curves, image_risk, reject_worst
+from covstudy.analysis.features import Features, Key
 from covstudy.analysis.logistic import Model
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.odds import odds_ratios
-from covstudy.analysis.questions import Features, Key, Question
+from covstudy.analysis.questions import Question
 from covstudy.analysis.stacking import stack
 
 N_SINGLE_PREDICTORS = 3

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from covstudy.analysis.features import Features, Key
 from covstudy.analysis.groups import RATE_COLUMNS, group_rates
 from covstudy.analysis.intervals import Interval, rate_interval
 from covstudy.analysis.model import fit_model
-from covstudy.analysis.questions import Features, Flags, Floats, Key, Question
+from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import midranks
+from covstudy.arrays import Flags, Floats
 
 DISCARD_LIMIT = 0.2
 REJECTED_SHARE = 0.1

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.analysis.questions import DIFFERENCE_VIEWS, Features, Flags, Floats, Question
+from covstudy.analysis.features import DIFFERENCE_VIEWS, Features
+from covstudy.analysis.questions import Question
+from covstudy.arrays import Flags, Floats
 
 N_BINS = 20
 MAX_CARDS = 1000

@@ -5,7 +5,8 @@ import pandas as pd
 from scipy import special
 
 from covstudy.analysis.intervals import TAIL, rate_interval
-from covstudy.analysis.questions import Floats, Indices, Question
+from covstudy.analysis.questions import Question
+from covstudy.arrays import Floats, Indices
 
 N_HARDEST = 10
 N_HARDEST_PAIRS = 6

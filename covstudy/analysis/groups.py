@@ -13,8 +13,9 @@ from covstudy.analysis.intervals import (
     ratio_interval,
     two_subject_rate_interval,
 )
-from covstudy.analysis.questions import Flags, Floats, Indices, Question
+from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import MIN_SUBJECTS
+from covstudy.arrays import Flags, Floats, Indices
 
 RATE_COLUMNS = ["column", "level", "subjects", "trials", "events", "rate", "low", "high", "note"]
 SPREAD_COLUMNS = [

@@ -8,7 +8,7 @@ import pandas as pd
 
 import bic
 from covstudy.analysis.intervals import rate_interval
-from covstudy.analysis.questions import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices
 
 
 def best_ranks(probe: Indices, rank: Floats) -> Floats:

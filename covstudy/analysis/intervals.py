@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from covstudy.analysis.questions import Floats
+from covstudy.arrays import Floats
 
 TAIL = 0.025
 Interval = tuple[float, float, float]  # Estimate, low, high.

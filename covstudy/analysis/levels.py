@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.covariates import MAX_LEVELS, find_column
-from covstudy.analysis.kinds import (
+from covstudy.arrays import Floats
+from covstudy.errors import InputError
+from covstudy.kinds import (
     MAX_CODES,
     as_numbers,
     date_labels,
@@ -15,8 +17,6 @@ from covstudy.analysis.kinds import (
     is_id,
     is_text,
 )
-from covstudy.analysis.questions import Floats
-from covstudy.errors import InputError
 
 Labeller = Callable[[Floats], dict[float, str]]
 

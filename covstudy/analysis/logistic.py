@@ -17,8 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from covstudy.analysis.questions import VIEWS, Features, Flags, Floats, Indices, Key
+from covstudy.analysis.features import VIEWS, Features, Key
 from covstudy.analysis.significance import midranks
+from covstudy.arrays import Flags, Floats, Indices
 
 Model = dict[str, Any]
 

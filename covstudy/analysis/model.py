@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from covstudy.analysis.features import Features, Key
 from covstudy.analysis.intervals import Interval, rate_interval
 from covstudy.analysis.logistic import Model, Setting, fit, needed_predictors, predict, tune
-from covstudy.analysis.questions import Features, Flags, Floats, Indices, Key, Question
+from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import Cells, clustered_test, midranks
+from covstudy.arrays import Flags, Floats, Indices
 
 __all__ = ["FittedModel", "fit_model", "needed_predictors", "predict"]
 

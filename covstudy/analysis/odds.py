@@ -9,21 +9,14 @@ import pandas as pd
 from scipy.special import expit, stdtr
 
 from covstudy.analysis.covariates import MAX_LEVELS
+from covstudy.analysis.features import DIFFERENCE_VIEWS, VIEWS, Features, Key
 from covstudy.analysis.intervals import degrees_of_freedom, t_quantile
-from covstudy.analysis.kinds import as_numbers, date_labels, is_code, is_text
 from covstudy.analysis.levels import Labeller, short_labels
 from covstudy.analysis.logistic import sample_groups
-from covstudy.analysis.questions import (
-    DIFFERENCE_VIEWS,
-    VIEWS,
-    Features,
-    Flags,
-    Floats,
-    Indices,
-    Key,
-    Question,
-)
+from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import MIN_SUBJECTS, midranks
+from covstudy.arrays import Flags, Floats, Indices
+from covstudy.kinds import as_numbers, date_labels, is_code, is_text
 
 MAX_ROWS = 50_000  # Of each group.
 SUBJECT_BLOCK = 500

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from covstudy.analysis.questions import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices
 
 Cap = int | Literal["all"] | None
 

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bic import Map
-from covstudy.analysis.questions import Features, Flags, Floats, Key, Question
+from covstudy.analysis.features import Features, Key
+from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import (
     ALPHA,
     Cells,
@@ -18,6 +19,7 @@ from covstudy.analysis.significance import (
     welch_test,
     within_test,
 )
+from covstudy.arrays import Flags, Floats
 
 Test = Callable[[Floats, Cells], Mapping[str, NDArray]]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
 from covstudy.analysis.intervals import degrees_of_freedom
-from covstudy.analysis.questions import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices
 
 ALPHA = 0.05
 MIN_SUBJECTS = 3

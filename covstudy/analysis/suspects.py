@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from covstudy.analysis.questions import Floats
+from covstudy.arrays import Floats
 
 MAX_SUSPECTS = 20
 MAX_CHANCE = 0.001  # Shared among images that fail all mates: a weak matcher needs more proof.

@@ -3,8 +3,7 @@
 Worker processes load this package, so it imports neither pandas nor SciPy.
 """
 
-from covstudy.imagestats.crops import CropEyes, usual_eyes
-from covstudy.imagestats.measuring import (
+from covstudy.imagestats.batch import (
     VERSION,
     Job,
     Measurement,
@@ -13,6 +12,7 @@ from covstudy.imagestats.measuring import (
     square_size,
     thumbnail,
 )
+from covstudy.imagestats.crops import CropEyes, usual_eyes
 from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Predictor
 from covstudy.imagestats.regions import ELLIPSE, REGIONS, Region

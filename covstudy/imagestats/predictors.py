@@ -1,4 +1,4 @@
-"""The predictors, as data. To add one, add it to `PREDICTORS` and raise `measuring.VERSION`."""
+"""The predictors, as data. To add one, add it to `PREDICTORS` and raise `batch.VERSION`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError, refuse_beyond
-from covstudy.inputs.folders import refuse_many
+from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import one_spelling
 from covstudy.inputs.table import Labels
 from covstudy.inputs.text import file_name

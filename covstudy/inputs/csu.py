@@ -6,7 +6,7 @@ import numpy as np
 
 from covstudy.errors import InputError
 from covstudy.inputs.comparisons import Scores, Side, comparisons, refuse_large
-from covstudy.inputs.folders import list_files, refuse_undecodable
+from covstudy.inputs.directories import list_files, refuse_undecodable
 from covstudy.inputs.tables import read_words
 
 

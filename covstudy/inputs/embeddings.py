@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError
-from covstudy.inputs.folders import refuse_many
+from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import first_rows
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, some
 from covstudy.inputs.tables import TableSource, read_table

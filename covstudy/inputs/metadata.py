@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError
-from covstudy.inputs.folders import refuse_many
+from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import (
     UNMATCHED,
     Join,

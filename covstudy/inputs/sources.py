@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError
+from covstudy.inputs.directories import find_files, list_files, refuse_many, refuse_undecodable
 from covstudy.inputs.eyes import EYE_COLUMNS, eye_columns, eye_positions
-from covstudy.inputs.folders import find_files, list_files, refuse_many, refuse_undecodable
 from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
 from covstudy.inputs.shortening import shortened
 from covstudy.inputs.sigsets import read_sigset

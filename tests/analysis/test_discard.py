@@ -15,7 +15,8 @@ from covstudy.analysis.discard import (
     partial_area,
     reject_worst,
 )
-from covstudy.analysis.questions import Features, Question
+from covstudy.analysis.features import Features
+from covstudy.analysis.questions import Question
 
 
 def test_pauc_equals_that_of_the_quality_assessment_evaluation_toolkit(shared):

@@ -12,8 +12,9 @@ from sklearn.metrics import roc_auc_score
 from covstudy.analysis import logistic
 from covstudy.analysis.choice import choose_matcher
 from covstudy.analysis.diagnosis import diagnose
+from covstudy.analysis.features import ORDERED_VIEWS, Features
 from covstudy.analysis.model import fit_model, needed_predictors, predict
-from covstudy.analysis.questions import ORDERED_VIEWS, Features, ask
+from covstudy.analysis.questions import ask
 
 
 def study(subjects=60, images=6, noise=3, seed=0):

@@ -8,8 +8,9 @@ from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_estimating_equations import GEE
 
 from covstudy.analysis import odds
+from covstudy.analysis.features import Features
 from covstudy.analysis.odds import odds_ratios
-from covstudy.analysis.questions import Features, Question
+from covstudy.analysis.questions import Question
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -1,0 +1,1 @@
+"""One file per command, each a Python function that wires the stages together."""

@@ -1,0 +1,44 @@
+"""`demo`: an ordinary study of drawn faces whose causes of failure are known."""
+
+from functools import partial
+
+import pandas as pd
+
+from covstudy import folders, store
+from covstudy.analysis.covariates import column_of
+from covstudy.analysis.significance import ALPHA
+from covstudy.arguments import Location, at_least, local_path
+from covstudy.commands.run import run
+from covstudy.study import Study, check_destination, saved
+from covstudy.synthetic import DEFAULT_SUBJECTS, PLANTED, draw_faces
+
+
+def demo(
+    out: Location = "covstudy-demo",
+    *,
+    subjects: int = DEFAULT_SUBJECTS,
+    seed: int = 0,
+    jobs: int | None = None,
+    quiet: bool = False,
+) -> Study:
+    """Draw synthetic faces into `out`/faces, study them, and say what was planted in them."""
+    check_destination(out, "run")
+    pictures, rows = draw_faces(at_least(4, "--subjects", subjects), at_least(0, "--seed", seed))
+    faces = local_path(out) / "faces"
+    listing = partial(store.write_table, [pd.DataFrame(rows)])
+    folders.publish(faces, {**pictures, "faces.csv": listing})
+
+    study = run(faces / "faces.csv", faces=True, seed=seed, jobs=jobs, quiet=quiet)
+    found = study.screen[study.screen["question"].isin(study.about["matchers"])]
+    predictors = found.loc[found["q"] < ALPHA, "predictor"]
+    columns = {column_of(name, study.about["views"]) for name in predictors}
+    study.about["source"] = "synthetic faces"
+    study.about["planted"] = [
+        {
+            "what": planted.what,
+            "cause": planted.cause,
+            "found_in": [name for name in planted.predictors if name in columns],
+        }
+        for planted in PLANTED
+    ]
+    return saved(study, out)

@@ -1,0 +1,49 @@
+"""`figures`: a study's charts, drawn for a paper."""
+
+from pathlib import Path
+
+from covstudy import folders, store
+from covstudy.analysis.distributions import distribution_of
+from covstudy.arguments import Location, at_least, local_path
+from covstudy.errors import InputError
+from covstudy.study import WITH_PREDICTORS, Study, as_study, glossary
+
+FIGURE_FORMATS = ("pdf", "svg", "png")
+MAX_PANELS = 24
+
+
+def figures(
+    study: Study | Location, out: Location | None = None, *, top: int = 6, format: str = "pdf"
+) -> list[Path]:
+    """Draw each question's top predictors, like the thesis's figures 5.2 and 5.3, and a heat map.
+
+    They go into `out`, by default the folder "figures" of the study. Returns their paths.
+    """
+    from covstudy.render import publication as draw
+
+    study, format = as_study(study, *WITH_PREDICTORS), format.lower()
+    if format not in FIGURE_FORMATS:
+        raise InputError(f"--format is {format}. Choose from {', '.join(FIGURE_FORMATS)}.")
+    if at_least(1, "--top", top) > MAX_PANELS:
+        raise InputError(f"--top is {top}. A figure holds up to {MAX_PANELS} predictors.")
+    if out is None and study.folder is None:
+        raise InputError("This study has no folder. Save it first, or give `out`.")
+    folder = local_path(out or Path(study.folder or "") / store.FIGURES)
+
+    files, words = {}, glossary(study.about)
+    for number, question in enumerate(study.questions, 1):
+        tests = study.screen[study.screen["question"] == question.name].dropna(subset="p")
+        if tests.empty:
+            continue
+        panels = []
+        for test in tests.head(top).to_dict("records"):
+            panels.append((test, distribution_of(study.features, question, test)))
+        stem = draw.file_stem(number, question.name)
+        top_figure = draw.top_predictors(panels, question.matchers, words)
+        files[f"{stem}-top.{format}"] = draw.encode(top_figure, format)
+        heat_map = draw.heat_map(tests, question.matchers, words)
+        files[f"{stem}-heatmap.{format}"] = draw.encode(heat_map, format)
+    if not files:
+        raise InputError("No predictor of this study could be tested, so there is nothing to draw.")
+    folders.publish(folder, files)
+    return [folder / name for name in files]

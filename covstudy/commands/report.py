@@ -1,0 +1,18 @@
+"""`report`: render a stored study again."""
+
+from pathlib import Path
+
+from covstudy import store
+from covstudy.arguments import Location, local_path
+from covstudy.errors import InputError
+from covstudy.study import Study, load
+
+
+def report(study: Study | Location) -> Path:
+    """Render the report again from a study folder, without the images, and return its path."""
+    folder = study.folder if isinstance(study, Study) else study
+    if folder is None:
+        raise InputError("This study has no folder. Save it, or take its report from `.html()`.")
+    stored = load(folder)
+    store.replace_report(local_path(folder), stored.html(), stored.stamp)
+    return local_path(folder) / store.REPORT

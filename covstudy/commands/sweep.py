@@ -1,0 +1,143 @@
+"""`sweep`: how the Bayesian classifier's settings and training change its rank-one rate."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covstudy import arguments
+from covstudy.analysis.identification import draw_replicates
+from covstudy.arguments import Location, Names, Source
+from covstudy.arrays import Indices
+from covstudy.errors import InputError
+from covstudy.inputs.joins import gather
+from covstudy.matching import configurations
+from covstudy.matching.training import line_up
+from covstudy.study import Study, check_destination, new_study, saved
+from covstudy.workers import start
+
+THESIS_TEST_SUBJECTS, THESIS_LARGER_SIZE = 204, 64
+MIN_SIZE = 2
+# Per factor: the default levels, what a level looks like, and the same in words.
+CHOICES = {
+    "cutoff": (
+        ["default", "0.6", "0.9"],
+        r"default|0?\.\d*[1-9]\d*|[1-9]\d*",
+        "default, a share such as 0.6, or a number of axes",
+    ),
+    "classifier": (["ml", "map"], "ml|map", "ml or map"),
+    "hybrid": (["no", "5"], r"no|[1-9]\d*", "no, or a number of candidates"),
+    "trained_on": (["no", "yes"], "no|yes", "no or yes"),
+}
+
+
+def sweep(
+    source: Source,
+    out: Location | None = None,
+    *,
+    images: Location | None = None,
+    subject_pattern: str | None = None,
+    exclude: Names = None,
+    eyes: Source = None,
+    aligned: bool = False,
+    shrink: int = 5,
+    size: int | Sequence[int] | None = None,
+    cutoff: str | float | Sequence[str | float] | None = None,
+    classifier: Names = None,
+    hybrid: str | int | Sequence[str | int] | None = None,
+    trained_on: Names = None,
+    repeats: int = 8,
+    galleries: int = 30,
+    seed: int = 0,
+    jobs: int | None = None,
+    quiet: bool = False,
+) -> Study:
+    """Run the configuration study of the thesis's sections 4.4 and 6.2.1.
+
+    Each keyword is the option of `covstudy sweep` with that name. A factor takes a list of levels,
+    of which the first is the reference. The study's `tables` are `sweep`, `configurations`,
+    `effects` and `skipped`.
+    """
+    check_destination(out, "sweep", [source, eyes])
+    seed = arguments.at_least(0, "--seed", seed)
+    repeats = arguments.at_least(2, "--repeats", repeats)
+    galleries = arguments.at_least(1, "--galleries", galleries)
+    sizes = [arguments.at_least(MIN_SIZE, "--size", level) for level in arguments.as_list(size)]
+    given = {"cutoff": cutoff, "classifier": classifier, "hybrid": hybrid, "trained_on": trained_on}
+    levels: dict[str, list] = {factor: _levels(factor, given[factor]) for factor in CHOICES}
+    recipe = arguments.make_recipe(aligned, eyes, "aligned", shrink)
+    with start(jobs, quiet=quiet) as workers:
+        tested = gather(source, images=images, subject_pattern=subject_pattern, exclude=exclude)
+        tested.add_eyes(eyes)
+        lineup = line_up(tested, [], [], None, None, None, recipe, "cosine", seed, workers)
+        subject = tested.subject
+        n_replicates, n_eligible = _replicates(subject, tested.name)
+        n_tested = min(n_eligible // 2, max([THESIS_TEST_SUBJECTS, *sizes]))
+        levels["size"] = _sizes(sizes, n_tested, n_replicates, tested.name)
+
+        def repeat(number: int) -> pd.DataFrame:
+            rng = np.random.default_rng([seed, number])
+            drawn = draw_replicates(subject, lineup.faces.usable, n_replicates, 2 * n_tested, rng)
+            test, others = np.split(lineup.faces.vectors[drawn].astype(float), 2)
+            table = configurations.run_repeat(test, others, levels, galleries, rng)
+            table.insert(len(levels), "repeat", number)
+            return table
+
+        runs = pd.concat(workers.map("Sweeping")(repeat, range(repeats)), ignore_index=True)
+
+    excluded = arguments.recorded_globs(exclude)
+    used = {
+        "aligned": aligned,
+        "shrink": shrink,
+        "exclude": excluded,
+        **lineup.faces.recipe.learned,
+    }
+    design = {"replicates": n_replicates, "eligible": n_eligible, "gallery": [n_tested]}
+    about = {
+        "source": tested.name,
+        "settings": used | {"repeats": repeats, "galleries": galleries, "seed": seed},
+        "levels": {factor: levels[factor] for factor in configurations.FACTORS},
+        "counts": lineup.counts() | design,
+        "matchers": {},
+        "notes": tested.notes,
+    }
+    tables = {
+        "sweep": runs,
+        "configurations": configurations.configuration_table(runs),
+        "effects": configurations.effect_table(runs, levels),
+        "skipped": lineup.skipped,
+    }
+    return saved(new_study("sweep", about, tables), out)
+
+
+def _levels(factor: str, given: Any) -> list[str]:
+    default, pattern, words = CHOICES[factor]
+    levels = [str(level).lower() for level in arguments.as_list(given)]
+    for level in levels:
+        if not re.fullmatch(pattern, level):
+            raise InputError(f"--{factor.replace('_', '-')} is {level}. Give {words}.")
+    return list(dict.fromkeys(levels or default))
+
+
+def _replicates(subject: Indices, where: str) -> tuple[int, int]:
+    """Return how many images to take of a subject, and how many subjects have that many."""
+    with_three, with_four = (int((np.bincount(subject) >= n).sum()) for n in (3, 4))
+    if with_three < 2 * MIN_SIZE:
+        raise InputError(
+            f"{where} has too few subjects with three or more images: {with_three}. A sweep needs "
+            f"{2 * MIN_SIZE}, each with a probe and two other images to train on. Add images."
+        )
+    return (4, with_four) if with_four >= max(with_three / 2, 2 * MIN_SIZE) else (3, with_three)
+
+
+def _sizes(given: list[int], n_tested: int, n_replicates: int, where: str) -> list[int]:
+    largest = min(n_tested, THESIS_LARGER_SIZE)
+    sizes = given or [largest, max(largest // 4, MIN_SIZE)]
+    if max(sizes) > n_tested:
+        raise InputError(
+            f"--size is {max(sizes)}, but half of the subjects of {where} with {n_replicates} "
+            f"images are tested, which leaves {n_tested} to train on. Give {n_tested} or less."
+        )
+    return list(dict.fromkeys(sizes))

@@ -1,0 +1,205 @@
+"""Measure a batch of images: the unit of work that threads, processes and clusters share."""
+
+import hashlib
+import io
+import math
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from covstudy.errors import InputError
+from covstudy.imagestats.alignment import align, left_first
+from covstudy.imagestats.cascades import find_eyes
+from covstudy.imagestats.crops import CropEyes, frame_crop, is_square
+from covstudy.imagestats.decoding import Content, DepthNeeded, Unusable, read_sfi, stored_size
+from covstudy.imagestats.normalization import block_means, normalize
+from covstudy.imagestats.pillow_settings import strict_and_quiet
+from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
+from covstudy.imagestats.summaries import region_histograms, summarize_histograms, summarize_pixels
+
+VERSION = 2  # Part of the cache key: raise it whenever an image would be measured differently.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to measure every image of a study."""
+
+    aligned: bool = False  # The images are cropped to the face already.
+    pixels: Literal["aligned", "normalized"] = "aligned"  # What the thesis's predictors measure.
+    shrink: int | None = None  # The side of the engines' blocks; None if no vector is wanted.
+    extra: Mapping[str, Callable[[NDArray], float]] = field(default_factory=dict)
+    # Only a whole set can tell these two. They stay None if it has no such images.
+    depth: int | None = None  # The bits that its 16-bit images use.
+    crop_eyes: CropEyes | None = None  # Where its square crops have their eyes, if `aligned`.
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        """What was learned from the set, for a study's settings."""
+        eyes = None if self.crop_eyes is None else list(self.crop_eyes)
+        return {"depth": self.depth, "crop_eyes": eyes}
+
+    def as_in(self, settings: Mapping[str, Any]) -> "Recipe":
+        """Return the recipe that treats new images as a study with these settings did its own."""
+        # A study that records neither used all 16 bits, and resized every crop.
+        depth, eyes = settings.get("depth", 16), settings.get("crop_eyes", ())
+        return replace(self, depth=depth, crop_eyes=None if eyes is None else tuple(eyes))
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What one image gave. With a `problem`, the values are NaN and there is no vector."""
+
+    digest: bytes  # Of the file's bytes; empty if they could not be read.
+    eyes: NDArray  # Left x, left y, right x and right y, or NaN. Left is the image's left.
+    values: NDArray  # One for each of `PREDICTORS`.
+    problem: str = ""
+    extra: NDArray | None = None  # One for each of `Recipe.extra`, if there are any.
+    vector: NDArray[np.float32] | None = None
+    needs_depth: int = 0  # The fewest bits that hold a 16-bit image, if the recipe had no depth.
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image to measure."""
+
+    name: str
+    source: str | NDArray  # A file's path, or grey or RGB pixels.
+    eyes: tuple[float, float, float, float] | None = None  # None: detect them if they are needed.
+    known: Measurement | None = None  # From a run with the same recipe and the same `eyes`.
+
+
+@strict_and_quiet()
+def measure_batch(jobs: Sequence[Job], recipe: Recipe) -> list[Measurement]:
+    """Measure each image, holding only one at full size at a time.
+
+    Safe to call from several threads. An image's result does not depend on its batch.
+    """
+    needs_face = recipe.shrink is not None or bool(recipe.extra)
+    loaded = [_load(job, recipe, needs_face) for job in jobs]
+    results = [measurement for measurement, _ in loaded]
+    for dtype in (np.uint8, np.float32):  # Faces that we aligned, then those from .sfi files.
+        faces = {n: f for n, (_, f) in enumerate(loaded) if f is not None and f.dtype == dtype}
+        if not faces:
+            continue
+        eyes = np.stack([results[n].eyes for n in faces])
+        values, vectors = _measure_faces(np.stack(list(faces.values())), eyes, recipe)
+        for n, row, vector in zip(faces, values, vectors, strict=True):
+            results[n] = replace(results[n], values=row, vector=vector)
+    if recipe.extra:
+        for n, (job, (_, face)) in enumerate(zip(jobs, loaded, strict=True)):
+            extra = [_users_value(name, recipe, job, face) for name in recipe.extra]
+            results[n] = replace(results[n], extra=np.array(extra))
+    return results
+
+
+@strict_and_quiet()
+def thumbnail(job: Job, recipe: Recipe) -> bytes:
+    """Return a small JPEG of the aligned face, or no bytes if the image is unusable."""
+    _, face = _load(job, recipe, needs_face=True)
+    if face is None:
+        return b""
+    if face.dtype != np.uint8:
+        face = np.interp(face, (face.min(), face.max()), (0, 255)).astype(np.uint8)
+    jpeg = io.BytesIO()
+    Image.fromarray(face).resize((104, 120)).save(jpeg, "JPEG", quality=70, optimize=True)
+    return jpeg.getvalue()
+
+
+@strict_and_quiet()
+def square_size(job: Job) -> tuple[int, int] | None:
+    """Return the size of an image that is square, from its header alone."""
+    with suppress(Unusable), _opened(job.source) as content:
+        return size if is_square(size := stored_size(content)) else None
+    return None
+
+
+def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDArray | None]:
+    """Return a finished measurement and None, or one that lacks its values and the face."""
+    digest, problem, needs_depth = b"", "", 0
+    face: NDArray | None = None
+    eyes = np.full(4, np.nan) if job.eyes is None or recipe.aligned else left_first(job.eyes)
+    try:
+        with _opened(job.source) as content:
+            digest = _digest(content)
+            if job.known and job.known.digest == digest:
+                if job.known.problem or not needs_face:
+                    return replace(job.known, extra=None, vector=None), None
+                eyes = job.known.eyes
+            face = read_sfi(content)
+            if face is None and recipe.aligned:
+                face = frame_crop(content, recipe.crop_eyes, recipe.depth)
+            elif face is None:
+                eyes = find_eyes(content, recipe.depth) if np.isnan(eyes).any() else eyes
+                face = align(content, eyes, recipe.depth)
+    except Unusable as error:
+        problem = str(error)
+    except DepthNeeded as needed:
+        problem, needs_depth = "16-bit image of unknown depth", needed.at_least
+    values = np.full(len(PREDICTORS), np.nan)
+    return Measurement(digest, eyes, values, problem, needs_depth=needs_depth), face
+
+
+@contextmanager
+def _opened(source: str | NDArray) -> Iterator[Content]:
+    if isinstance(source, np.ndarray):
+        yield source
+        return
+    path = Path(source)
+    try:
+        if not path.is_file():
+            absent = "broken or looping link" if path.is_symlink() else "missing file"
+            raise Unusable("not a file" if path.exists() else absent)
+        with path.open("rb") as file:
+            if not file.peek(1):
+                raise Unusable("empty file")
+            yield file
+    except OSError as error:
+        raise Unusable(f"unreadable: {error.strerror}") from None
+
+
+def _digest(content: Content) -> bytes:
+    if isinstance(content, np.ndarray):
+        digest = hashlib.sha256(f"{content.dtype.str}{content.shape}".encode())
+        digest.update(content.tobytes())
+    else:
+        digest = hashlib.sha256()
+        while block := content.read(1 << 16):
+            digest.update(block)
+    return digest.digest()
+
+
+def _measure_faces(
+    faces: NDArray, eyes: NDArray, recipe: Recipe
+) -> tuple[NDArray, Sequence[NDArray[np.float32] | None]]:
+    """Return the predictors and the vectors of faces that are all 8-bit, or all from .sfi files."""
+    histograms = region_histograms(faces) if faces.dtype == np.uint8 else {}
+    normalized = list(faces)  # An .sfi file is used as it is.
+    if histograms and (recipe.shrink or recipe.pixels == "normalized"):
+        normalized = normalize(faces, histograms["WHOLE"])
+    if histograms and recipe.pixels == "aligned":
+        summaries = summarize_histograms(histograms)
+    else:
+        summaries = summarize_pixels(normalized)
+    vectors = [block_means(face, recipe.shrink) if recipe.shrink else None for face in normalized]
+    return predictor_values(Faces(eyes, faces, summaries, histograms)), vectors
+
+
+def _users_value(name: str, recipe: Recipe, job: Job, face: NDArray | None) -> float:
+    if face is None:
+        return np.nan
+    remedy = "It must take a 150 x 130 array and return one number, or NaN for none."
+    try:
+        result = recipe.extra[name](face.copy())
+    except Exception as error:
+        raise InputError(f"Predictor {name} raised {error!r} on {job.name}. {remedy}") from error
+    if not isinstance(result, numbers.Real | np.bool_):
+        kind = type(result).__name__
+        raise InputError(f"Predictor {name} returned a {kind} on {job.name}. {remedy}")
+    return float(result) if math.isfinite(result) else np.nan

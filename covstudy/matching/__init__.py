@@ -1,0 +1,1 @@
+"""Who is compared with whom and by which matchers, up to the evidence of a study."""

@@ -1,0 +1,97 @@
+"""Which probes meet which gallery images. All matchers of a study face the same ones."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covstudy.analysis.pairs import count_mated_pairs, mated_pairs
+from covstudy.arrays import Flags, Indices
+from covstudy.errors import MAX_PAIRS, refuse_beyond
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """Every probe with every gallery image, or only those that a score list names.
+
+    Attributes
+    ----------
+    subject, is_probe, in_gallery : ndarray of shape (n_images,)
+    listed : ndarray or None
+        The listed comparisons as ascending keys, probe * n_images + target.
+    """
+
+    subject: Indices
+    is_probe: Flags
+    in_gallery: Flags
+    listed: NDArray[np.int64] | None = None
+
+    def restricted(self, probes: Flags, gallery: Flags) -> Self:
+        """Keep the comparisons of these probes with these gallery images."""
+        is_probe, in_gallery = self.is_probe & probes, self.in_gallery & gallery
+        if self.listed is None:
+            return replace(self, is_probe=is_probe, in_gallery=in_gallery)
+        probe, target = self.listed_images
+        return self.only(self.listed[is_probe[probe] & in_gallery[target]])
+
+    def only(self, keys: NDArray[np.int64]) -> Self:
+        """Keep the comparisons with these ascending keys."""
+        if (
+            self.listed is not None
+            and len(keys) == len(self.listed)
+            and (keys == self.listed).all()
+        ):
+            return self
+        if self.listed is not None:
+            keys = keys[np.isin(keys, self.listed, assume_unique=True)]
+        size = len(self.subject)
+        is_probe, in_gallery = (
+            np.bincount(side, minlength=size) > 0 for side in divmod(keys, size)
+        )
+        return replace(self, is_probe=is_probe, in_gallery=in_gallery, listed=keys)
+
+    @cached_property
+    def listed_images(self) -> tuple[Indices, Indices]:
+        assert self.listed is not None
+        return np.divmod(self.listed, len(self.subject))
+
+    @cached_property
+    def listed_is_mated(self) -> Flags:
+        probe, target = self.listed_images
+        return self.subject[probe] == self.subject[target]
+
+    @cached_property
+    def pairs(self) -> tuple[Indices, Indices]:
+        """The mated comparisons, by probe and then target."""
+        if self.listed is None:
+            return mated_pairs(self.subject, self.is_probe, self.in_gallery)
+        probe, target = self.listed_images
+        return probe[self.listed_is_mated], target[self.listed_is_mated]
+
+    @property
+    def has_impostors(self) -> bool:
+        """Whether each probe meets some other subject or, in a list, whether any does."""
+        if self.listed is None:
+            return len(np.unique(self.subject[self.in_gallery])) > 1
+        return not self.listed_is_mated.all()
+
+    @cached_property
+    def whole_gallery(self) -> bool:
+        """Whether each probe meets every gallery image of another subject, which gives ranks."""
+        if self.listed is None:
+            return True
+        mates = np.bincount(self.subject, self.in_gallery)[self.subject[self.is_probe]]
+        n_impostors = (self.in_gallery.sum() - mates).sum()
+        return bool(0 < n_impostors == np.count_nonzero(~self.listed_is_mated))
+
+    def count_pairs(self, where: str) -> int:
+        """Count the mated comparisons without listing them, and refuse too many."""
+        if self.listed is None:
+            count = count_mated_pairs(self.subject, self.is_probe, self.in_gallery)
+        else:
+            count = int(self.listed_is_mated.sum())
+        remedy = "Use fewer images of the largest subjects, or give --probes and --gallery."
+        refuse_beyond(MAX_PAIRS, count, "mated pairs", where, remedy)
+        return count

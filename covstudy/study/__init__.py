@@ -1,1 +1,0 @@
-"""The commands, as Python functions. They hand tables between the subpackages."""
