@@ -95,7 +95,7 @@ class Study:
 
     @cached_property
     def questions(self) -> list[Question]:
-        return ask(self.pairs, list(self.about["matchers"]))
+        return ask(self.pairs, self.features, list(self.about["matchers"]))
 
     @cached_property
     def levels(self) -> pd.DataFrame:
@@ -106,7 +106,7 @@ class Study:
         """Return the report."""
         shown = []
         if self.about["kind"] in WITH_PREDICTORS:
-            shown = cards(self.features, self.questions, self.screen)
+            shown = cards(self.questions, self.screen)
         return render.page(self.about, self.tables, self.documents, shown, glossary(self.about))
 
     def save(self, folder: Location) -> None:
@@ -193,6 +193,8 @@ def load(folder: Location) -> Study:
     """Open a study folder."""
     folder = local_path(folder)
     about, tables, documents, arrays, stamp, unverified = store.load(folder)
+    for question in about.get("questions", {}).values():
+        question.setdefault("kind", "failure" if len(question["matchers"]) == 1 else "versus")
     study = Study(about, tables, documents, folder, arrays, stamp)
     if unverified and (problem := _misfit(study, unverified)):
         raise InputError(

@@ -3,15 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.features import Features
 from covstudy.analysis.intervals import degrees_of_freedom, t_quantile
 from covstudy.analysis.model import FOLD_INFLATION, FittedModel, held_out_probability
 from covstudy.analysis.questions import Question
 
 
-def choose_matcher(
-    features: Features, pairs: pd.DataFrame, question: Question, fitted: FittedModel
-) -> pd.DataFrame:
+def choose_matcher(pairs: pd.DataFrame, question: Question, fitted: FittedModel) -> pd.DataFrame:
     """Give each screened pair to the matcher that the held-out model of `question` favours.
 
     Returns
@@ -40,6 +37,7 @@ def choose_matcher(
     # No model saw a subject on whom the matchers always agree, so any fold will do for those.
     fold = np.zeros(subject.max() + 1, np.intp)
     fold[subject[np.searchsorted(rows, question.rows)]] = fitted.fold
+    features = question.features
     use_second = held_out_probability(fitted.fold_models, features, rows, fold[subject]) > 0.5
     chosen = np.where(use_second, second, first)
 

@@ -8,18 +8,17 @@ import pandas as pd
 
 from covstudy.analysis.choice import choose_matcher
 from covstudy.analysis.discard import discard_curves, image_risk, reject_worst
-from covstudy.analysis.features import Features, Key
+from covstudy.analysis.features import Key
 from covstudy.analysis.logistic import Model
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.odds import odds_ratios
-from covstudy.analysis.questions import Question
+from covstudy.analysis.questions import Question, Versus
 from covstudy.analysis.stacking import stack
 
 N_SINGLE_PREDICTORS = 3
 
 
 def diagnose(
-    features: Features,
     pairs: pd.DataFrame,
     questions: Sequence[Question],
     model_keys: Sequence[Key],
@@ -45,7 +44,7 @@ def diagnose(
     """
     parts, models = defaultdict(list), {}
     for question in questions:
-        fitted = fit_model(features, question, model_keys, seed=seed, map=map)
+        fitted = fit_model(question, model_keys, seed=seed, map=map)
         if fitted.model is not None:
             models[question.name] = fitted.model
         found = findings.get(question.name, [])
@@ -56,22 +55,22 @@ def diagnose(
             "model": pd.DataFrame([summary]),
             "roc": fitted.roc,
             "calibration": fitted.calibration,
-            "odds": odds_ratios(features, question, found, adjust, seed=seed),
+            "odds": odds_ratios(question, found, adjust, seed=seed),
         }
-        if len(question.matchers) == 2:
-            tables["choice"] = choose_matcher(features, pairs, question, fitted)
+        if isinstance(question, Versus):
+            tables["choice"] = choose_matcher(pairs, question, fitted)
         else:
             risk, best = fitted.probability, found[:N_SINGLE_PREDICTORS]
             if images_are_rows:
                 per_image = np.full(len(pairs), np.nan)
                 per_image[question.rows] = risk
             else:
-                per_image = image_risk(features, question, model_keys, seed=seed, map=map)
+                per_image = image_risk(question, model_keys, seed=seed, map=map)
             tables["discard"], tables["pauc"] = discard_curves(
-                features, question, risk, best, None if images_are_rows else per_image
+                question, risk, best, None if images_are_rows else per_image
             )
             tables["rejection"], tables["rejected_groups"] = reject_worst(
-                features, question, per_image, levels
+                question, per_image, levels
             )
         for stem, table in tables.items():
             parts[stem].append(table.assign(question=question.name)[["question", *table]])

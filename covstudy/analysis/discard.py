@@ -50,7 +50,6 @@ def ideal_area(starting_error: float, limit: float = DISCARD_LIMIT) -> float:
 
 
 def image_risk(
-    features: Features,
     question: Question,
     keys: Sequence[Key],
     *,
@@ -62,26 +61,21 @@ def image_risk(
     A check at capture sees no mate, so this is a model of its own, held out by subject. An image
     gets NaN if it is in no pair, or is a target and `keys` never look at targets.
     """
-    sides = [features.probe[question.rows]]
+    sides = [question.probe]
     if any(view not in ("probe", "value") for _, view in keys):
-        sides.append(features.target[question.rows])
+        sides.append(question.target)
     images = np.concatenate(sides)
     own_keys = list(dict.fromkeys((name, "probe") for name, _ in keys))
     in_a, subject = np.tile(question.in_a, len(sides)), np.tile(question.subject, len(sides))
-    fitted = fit_model(
-        Features(features.columns, images, images, own_keys),
-        replace(question, rows=np.arange(len(images)), in_a=in_a, subject=subject),
-        own_keys,
-        seed=seed,
-        map=map,
-    )
+    features, own = question.features, Features(question.features.columns, images, images, own_keys)
+    alone = replace(question, features=own, rows=np.arange(len(images)), in_a=in_a, subject=subject)
+    fitted = fit_model(alone, own_keys, seed=seed, map=map)
     risk = np.full(max(features.probe.max(initial=0), features.target.max(initial=0)) + 1, np.nan)
     risk[images] = fitted.probability
     return risk
 
 
 def discard_curves(
-    features: Features,
     question: Question,
     risk: Floats,
     keys: Sequence[Key],
@@ -102,11 +96,11 @@ def discard_curves(
         20% discarded. `pauc_ideal` is `ideal_area`, and `pauc_random` that of a level curve.
     """
     failed = ~question.in_a
-    probe, target = features.probe[question.rows], features.target[question.rows]
+    probe, target = question.probe, question.target
     values = {("model", "", ""): risk}
     if per_image is not None:
         values["model by image", "", ""] = np.fmax(per_image[probe], per_image[target])
-    values |= {("predictor", *key): features.values([key], question.rows)[0] for key in keys}
+    values |= {("predictor", *key): question.values(key) for key in keys}
     return _curves(values, failed)
 
 
@@ -134,7 +128,7 @@ def _rises_with_failure(values: Floats, failed: Flags) -> bool:
 
 
 def reject_worst(
-    features: Features, question: Question, per_image: Floats, levels: pd.DataFrame
+    question: Question, per_image: Floats, levels: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Reject the tenth of the question's images whose `image_risk` (`per_image`) is highest.
 
@@ -151,7 +145,7 @@ def reject_worst(
         The share of images rejected per level, in the columns of `group_rates`: `trials` are
         images, and `events` rejected ones.
     """
-    probe, target = features.probe[question.rows], features.target[question.rows]
+    probe, target = question.probe, question.target
     images = np.union1d(probe, target)
     if not np.isnan(per_image).all():
         images = images[~np.isnan(per_image[images])]
@@ -168,8 +162,10 @@ def reject_worst(
         *(_failure_rate(question, left) if rejected.any() else (np.nan,) * 3),
         "" if rejected.any() else "no image can be told to be among the worst tenth",
     )
-    who = Question("rejected", (), np.arange(len(images)), ~rejected[images], subject[images])
-    whom = group_rates(levels, images, images, who, ordered=True)[RATE_COLUMNS]
+    each_image = Features({}, images, images, [])
+    rows, kept = np.arange(len(images)), ~rejected[images]
+    who = replace(question, features=each_image, rows=rows, in_a=kept, subject=subject[images])
+    whom = group_rates(levels, who, ordered=True)[RATE_COLUMNS]
     return pd.DataFrame([effect], columns=REJECTION_COLUMNS), whom if rejected.any() else whom[:0]
 
 

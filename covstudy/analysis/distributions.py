@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.analysis.features import DIFFERENCE_VIEWS, Features
+from covstudy.analysis.features import DIFFERENCE_VIEWS
 from covstudy.analysis.questions import Question
 from covstudy.arrays import Flags, Floats
 
@@ -41,9 +41,7 @@ class Distribution:
     unit: str = ""
 
 
-def cards(
-    features: Features, questions: Sequence[Question], screen: pd.DataFrame
-) -> list[tuple[dict, Distribution]]:
+def cards(questions: Sequence[Question], screen: pd.DataFrame) -> list[tuple[dict, Distribution]]:
     """Return the tests that get a card, each with its distribution.
 
     Past `MAX_CARDS`, the questions with the most tests lose their weakest.
@@ -54,15 +52,15 @@ def cards(
     result = []
     for question in questions:
         for test in shown[shown["question"] == question.name].to_dict("records"):
-            result.append((test, distribution_of(features, question, test)))
+            result.append((test, distribution_of(question, test)))
     return result
 
 
-def distribution_of(features: Features, question: Question, test: Mapping) -> Distribution:
+def distribution_of(question: Question, test: Mapping) -> Distribution:
     """Describe the values behind one row of `screen.csv`."""
     predictor, view = test["predictor"], test["view"]
-    distribution = describe(features.values([(predictor, view)], question.rows)[0], question.in_a)
-    if predictor in features.dates:
+    distribution = describe(question.values((predictor, view)), question.in_a)
+    if predictor in question.features.dates:
         return replace(distribution, unit="days" if view in DIFFERENCE_VIEWS else "date")
     return distribution
 

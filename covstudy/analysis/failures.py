@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import special
 
 from covstudy.analysis.intervals import TAIL, rate_interval
-from covstudy.analysis.questions import Question
+from covstudy.analysis.questions import Failure, Question
 from covstudy.arrays import Floats, Indices
 
 N_HARDEST = 10
@@ -29,7 +29,7 @@ def headline_rates(pairs: pd.DataFrame, question: Question) -> dict[str, float]:
         "low": float(low),
         "high": float(high),
     }
-    if len(question.matchers) == 1:
+    if isinstance(question, Failure):
         rates["all_pairs_rate"] = float(1 - pairs[f"{question.name}.success"].mean())
     return rates
 

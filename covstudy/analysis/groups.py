@@ -24,14 +24,12 @@ SPREAD_COLUMNS = [
 ]
 
 
-def group_rates(
-    levels: pd.DataFrame, probe: Indices, target: Indices, question: Question, *, ordered: bool
-) -> pd.DataFrame:
+def group_rates(levels: pd.DataFrame, question: Question, *, ordered: bool) -> pd.DataFrame:
     """Return the share of the question's pairs that are in group B (failures), per level.
 
-    `probe` and `target` give every pair's positions in `levels`. If `ordered`, a pair counts under
-    its probe's level. Otherwise a pair whose images differ is named by both, as in "indoor +
-    outdoor". A pair without a level is left out.
+    `levels` has a row per image. If `ordered`, a pair counts under its probe's level. Otherwise a
+    pair whose images differ is named by both, as in "indoor + outdoor". A pair without a level is
+    left out.
 
     Returns
     -------
@@ -40,8 +38,8 @@ def group_rates(
         (pairs) and `events` (failures), the `rate`, its 95% interval from `low` to `high`,
         clustered by subject, a `note`, and whether the row is of `two_levels`. Those come last.
     """
-    probe = probe[question.rows]
-    target = probe if ordered else target[question.rows]
+    probe = question.probe
+    target = probe if ordered else question.target
     rows = []
     for name, column in levels.items():
         codes, labels = column.cat.codes.to_numpy(np.intp), list(column.cat.categories)

@@ -63,7 +63,6 @@ class FittedModel:
 
 
 def fit_model(
-    features: Features,
     question: Question,
     keys: Sequence[Key],
     *,
@@ -71,7 +70,7 @@ def fit_model(
     map: Callable[..., Iterable] = map,
 ) -> FittedModel:
     """Fit and cross-validate the probability of group B, from the predictors in `keys`."""
-    rows, in_b = question.rows, ~question.in_a
+    features, rows, in_b = question.features, question.rows, ~question.in_a
     fold, unknown = _folds(question, seed), np.full(len(rows), np.nan)
     for group, members in (("A", ~in_b), ("B", in_b)):
         if len(np.unique(question.subject[members])) < N_FOLDS:

@@ -43,7 +43,6 @@ class _Term:
 
 
 def odds_ratios(
-    features: Features,
     question: Question,
     findings: Sequence[Key],
     adjust: pd.DataFrame,
@@ -63,6 +62,7 @@ def odds_ratios(
         those are equal), or a level and the commonest one. `low`, `high` (95%) and `p` are
         clustered by subject. `pairs` were used. A `note` says why figures are missing.
     """
+    features = question.features
     sample, _ = sample_groups(~question.in_a, MAX_ROWS, seed)
     sample = sample[np.argsort(question.subject[sample], kind="stable")]
     rows, in_b, subject = question.rows[sample], ~question.in_a[sample], question.subject[sample]

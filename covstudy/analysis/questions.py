@@ -1,51 +1,98 @@
-"""What is tested: predictors seen through views, and questions that split pairs in two groups."""
+"""Questions that split comparisons in two groups. A new kind is a class here, listed in `KINDS`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from covstudy.arrays import Flags, Indices
+from covstudy.analysis.features import Features, Key
+from covstudy.arrays import Flags, Floats, Indices
 
 
 @dataclass(frozen=True)
 class Question:
-    """Two groups of screened pairs to tell apart.
+    """Two groups of comparisons to tell apart.
 
     Attributes
     ----------
     name : str
     matchers : tuple of str
-        One matcher: A is its successes and B its failures. Two: A is what only the first gets
-        right, and B what only the second does.
+    features : Features
+        The comparisons from which its rows are taken, with their predictors.
     rows : ndarray of shape (n_rows,)
-        Positions in the table of pairs.
+        Positions among those comparisons.
     in_a : ndarray of shape (n_rows,)
     subject : ndarray of shape (n_rows,)
-        Codes from 0 up, without gaps.
+        Each row's cluster: codes from 0 up, without gaps.
     """
 
     name: str
     matchers: tuple[str, ...]
+    features: Features
     rows: Indices
     in_a: Flags
     subject: Indices
+    kind: ClassVar[str]  # Recorded in `study.json`, and the key of its words in `render.glossary`.
+
+    @property
+    def probe(self) -> Indices:
+        return self.features.probe[self.rows]
+
+    @property
+    def target(self) -> Indices:
+        return self.features.target[self.rows]
+
+    def values(self, key: Key) -> Floats:
+        """Return one predictor in one view, for each row."""
+        return self.features.values([key], self.rows)[0]
+
+    @classmethod
+    def _among_screened(
+        cls, pairs: pd.DataFrame, features: Features, matchers: tuple[str, ...], used: Flags
+    ) -> Self:
+        rows = np.flatnonzero(used & pairs["screened"].to_numpy(bool))
+        subject = pd.factorize(pairs["subject"].iloc[rows])[0]
+        in_a = _success(pairs, matchers[0])[rows]
+        return cls(" vs ".join(matchers), matchers, features, rows, in_a, subject)
 
 
-def ask(pairs: pd.DataFrame, matchers: Sequence[str]) -> list[Question]:
-    """Return one question per matcher, then one for each two matchers."""
-    screened = pairs["screened"].to_numpy(bool)
-    subject = pd.factorize(pairs["subject"])[0]
-    success = {name: pairs[f"{name}.success"].to_numpy(bool) for name in matchers}
+class Failure(Question):
+    """A is one matcher's successes, and B its failures."""
 
-    def question(used: Flags, *names: str) -> Question:
-        rows = np.flatnonzero(used)
-        codes = pd.factorize(subject[rows])[0]
-        return Question(" vs ".join(names), names, rows, success[names[0]][rows], codes)
+    kind = "failure"
 
-    return [question(screened, name) for name in matchers] + [
-        question(screened & (success[first] != success[second]), first, second)
-        for first, second in combinations(matchers, 2)
-    ]
+    @classmethod
+    def ask(
+        cls, pairs: pd.DataFrame, features: Features, matchers: Sequence[str]
+    ) -> Iterator[Self]:
+        for name in matchers:
+            yield cls._among_screened(pairs, features, (name,), np.ones(len(pairs), bool))
+
+
+class Versus(Question):
+    """A is what only the first of two matchers gets right, and B what only the second does."""
+
+    kind = "versus"
+
+    @classmethod
+    def ask(
+        cls, pairs: pd.DataFrame, features: Features, matchers: Sequence[str]
+    ) -> Iterator[Self]:
+        for first, second in combinations(matchers, 2):
+            disagree = _success(pairs, first) != _success(pairs, second)
+            yield cls._among_screened(pairs, features, (first, second), disagree)
+
+
+KINDS = (Failure, Versus)
+
+
+def ask(pairs: pd.DataFrame, features: Features, matchers: Sequence[str]) -> list[Question]:
+    """Return a study's questions, kind by kind."""
+    return [question for kind in KINDS for question in kind.ask(pairs, features, matchers)]
+
+
+def _success(pairs: pd.DataFrame, matcher: str) -> Flags:
+    return pairs[f"{matcher}.success"].to_numpy(bool)

@@ -3,6 +3,7 @@
 from covstudy import store
 from covstudy.analysis import failures, groups
 from covstudy.analysis.covariates import left_out_notes, with_too_many_levels
+from covstudy.analysis.questions import Failure
 from covstudy.analysis.screening import distinct_findings, screen
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.analysis.suspects import suspect_labels
@@ -13,14 +14,14 @@ from covstudy.workers import Workers
 
 def examine(study: Study, workers: Workers) -> None:
     features, questions = study.features, study.questions
-    tests = [screen(features, q, workers.map(f"Testing {q.name}")) for q in questions]
+    tests = [screen(q, workers.map(f"Testing {q.name}")) for q in questions]
     table = stack(tests)
     left_out = with_too_many_levels(study.covariates[study.about["metadata"]])
     table["note"] = table["predictor"].map(left_out).astype(object).combine_first(table["note"])
     study.about["notes"] += left_out_notes(study.covariates[list(left_out)])
     study.tables["screen"] = table
     study.tables["findings"] = stack(
-        distinct_findings(features, question, its_tests)
+        distinct_findings(question, its_tests)
         for question, its_tests in zip(questions, tests, strict=True)
     )
 
@@ -30,18 +31,13 @@ def examine(study: Study, workers: Workers) -> None:
         for question in questions:
             headline[question.name] |= failures.share_in_groups(unmeasured, question, "unmeasured")
     study.about["questions"] = store.plain(
-        {q.name: {"matchers": q.matchers, **headline[q.name]} for q in questions}
+        {q.name: {"kind": q.kind, "matchers": q.matchers, **headline[q.name]} for q in questions}
     )
 
-    alone = [question for question in questions if len(question.matchers) == 1]
+    alone = [question for question in questions if isinstance(question, Failure)]
     if not study.levels.empty:
         ordered = study.about.get("by_probe", "min" not in study.about["pair_views"])
-        per_level = {
-            q.name: groups.group_rates(
-                study.levels, features.probe, features.target, q, ordered=ordered
-            )
-            for q in alone
-        }
+        per_level = {q.name: groups.group_rates(study.levels, q, ordered=ordered) for q in alone}
         study.tables["groups"] = per_matcher(per_level)
         study.tables["group_gaps"] = stack(
             per_matcher(

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bic import Map
-from covstudy.analysis.features import Features, Key
+from covstudy.analysis.features import Key
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import (
     ALPHA,
@@ -32,9 +32,9 @@ FINDING_COLUMNS = [
 ]
 
 
-def screen(features: Features, question: Question, map: Map = map) -> pd.DataFrame:
+def screen(question: Question, map: Map = map) -> pd.DataFrame:
     """Return the rows of `screen.csv` for one question, sorted by `p`."""
-    cells = Cells(question.in_a, question.subject)
+    features, cells = question.features, Cells(question.in_a, question.subject)
     rows = question.rows[cells.order]
     block_size = max(1, BLOCK_VALUES // max(1, len(rows)))
 
@@ -63,7 +63,7 @@ def _both_tests(values: Floats, cells: Cells) -> dict[str, NDArray]:
     return welch_test(values, cells) | clustered_test(values, cells)
 
 
-def distinct_findings(features: Features, question: Question, tests: pd.DataFrame) -> pd.DataFrame:
+def distinct_findings(question: Question, tests: pd.DataFrame) -> pd.DataFrame:
     """Return the strongest findings that do not repeat each other.
 
     `low_*` and `high_*` describe the bottom and the top fifth of the predictor: the value at
@@ -77,13 +77,13 @@ def distinct_findings(features: Features, question: Question, tests: pd.DataFram
     chosen: list[Floats] = []
     findings = []
     for test in found.iloc[strongest_first].itertuples():
-        values = features.values([(test.predictor, test.view)], question.rows)[0]
+        values = question.values((test.predictor, test.view))
         ranks = np.where(np.isnan(values), np.nan, midranks(values[None])[0])
         if any(abs(_rank_correlation(ranks, other)) > MAX_CORRELATION for other in chosen):
             continue
         chosen.append(ranks)
         within = _verdict_within(test.auc, test.auc_within, test.p_within)
-        column = features.columns[test.predictor]
+        column = question.features.columns[test.predictor]
         distinct = np.unique(column[~np.isnan(column)])
         flag = distinct[1] if len(distinct) == 2 else np.nan
         fifths = _fifths(values, ~question.in_a)

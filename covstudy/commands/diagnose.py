@@ -36,7 +36,6 @@ def diagnose(
     }
     with start(jobs, quiet=quiet) as workers:
         tables, models = diagnosis.diagnose(
-            study.features,
             study.pairs,
             study.questions,
             _model_keys(study),

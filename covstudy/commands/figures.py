@@ -37,11 +37,11 @@ def figures(
             continue
         panels = []
         for test in tests.head(top).to_dict("records"):
-            panels.append((test, distribution_of(study.features, question, test)))
+            panels.append((test, distribution_of(question, test)))
         stem = draw.file_stem(number, question.name)
-        top_figure = draw.top_predictors(panels, question.matchers, words)
+        top_figure = draw.top_predictors(panels, question, words)
         files[f"{stem}-top.{format}"] = draw.encode(top_figure, format)
-        heat_map = draw.heat_map(tests, question.matchers, words)
+        heat_map = draw.heat_map(tests, question, words)
         files[f"{stem}-heatmap.{format}"] = draw.encode(heat_map, format)
     if not files:
         raise InputError("No predictor of this study could be tested, so there is nothing to draw.")

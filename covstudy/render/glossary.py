@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from covstudy.analysis.covariates import column_of
 
 VIEW_WORDS = {
     "probe": "of the probe",
@@ -52,16 +54,33 @@ class Glossary:
         return self.predictors[predictor].regions if predictor in self.predictors else ()
 
     def column_of(self, predictor: str) -> str:
-        while self.is_level(predictor) and "=" in predictor:
-            predictor = predictor.rpartition("=")[0]
-        return predictor
+        return column_of(predictor, self.columns)
 
     def is_level(self, predictor: str) -> bool:
         return predictor not in self.columns
 
 
-def group_names(matchers: Sequence[str]) -> tuple[str, str]:
-    """Name groups A and B of the question about these matchers."""
-    if len(matchers) == 1:
-        return "Success", "Failure"
-    return f"Only {matchers[0]} right", f"Only {matchers[1]} right"
+class KindWords(NamedTuple):
+    """How one kind of question is spoken of. {0} and {1} stand for its matchers."""
+
+    group_a: str
+    group_b: str
+    verb: str  # Fits "pairs with a hat ___ 40% of the time".
+    event: str  # Fits "the odds of ___".
+    model: str  # The heading of its model.
+
+
+KIND_WORDS = {
+    "failure": KindWords("Success", "Failure", "fail", "failure", "Predicting failure of {0}"),
+    "versus": KindWords(
+        "Only {0} right",
+        "Only {1} right",
+        "go to {1}",
+        "a win for {1}",
+        "Choosing between {0} and {1}",
+    ),
+}
+
+
+def kind_words(kind: str, matchers: Sequence[str]) -> KindWords:
+    return KindWords(*(text.format(*matchers) for text in KIND_WORDS[kind]))

@@ -15,10 +15,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from covstudy.analysis.questions import Question
+from covstudy.analysis.significance import ALPHA
 from covstudy.render.charts import axis_of
-from covstudy.render.glossary import VIEW_WORDS, Glossary, group_names
+from covstudy.render.glossary import VIEW_WORDS, Glossary, kind_words
 from covstudy.render.numbers import fixed, p_value
-from covstudy.render.sections import ALPHA, MAX_HEAT_MAP_ROWS, THESIS_TESTS
+from covstudy.render.sections import MAX_HEAT_MAP_ROWS, THESIS_TESTS
 
 COLOURS = ["#6baed6", "#d55e00"]
 STYLE = {
@@ -43,7 +45,7 @@ def encode(figure: Figure, format: str) -> bytes:
 
 @matplotlib.rc_context(STYLE)
 def top_predictors(
-    panels: Sequence[tuple[Mapping[str, Any], Any]], matchers: Sequence[str], words: Glossary
+    panels: Sequence[tuple[Mapping[str, Any], Any]], question: Question, words: Glossary
 ) -> Figure:
     """Draw a stacked histogram above two box plots for each test, like the report's cards."""
     n_rows, n_columns = ceil(len(panels) / 2), min(len(panels), 2)
@@ -68,14 +70,14 @@ def top_predictors(
             f"Welch: less {less}, two-sided {two_sided}, greater {greater}",
             fontsize=6.5,
         )
-    groups = zip(COLOURS, group_names(matchers), strict=True)
+    groups = zip(COLOURS, kind_words(question.kind, question.matchers)[:2], strict=True)
     handles = [Patch(color=colour, label=name) for colour, name in groups]
     figure.legend(
         handles=handles,
         loc="outside upper center",
         ncols=2,
         frameon=False,
-        title=" vs ".join(matchers),
+        title=question.name,
     )
     return figure
 
@@ -110,7 +112,7 @@ def _box_plots(axes: Axes, distribution: Any) -> None:
 
 
 @matplotlib.rc_context(STYLE)
-def heat_map(tests: pd.DataFrame, matchers: Sequence[str], words: Glossary) -> Figure:
+def heat_map(tests: pd.DataFrame, question: Question, words: Glossary) -> Figure:
     """Draw the AUC of each predictor and view, most significant first, with findings coloured."""
     predictors = tests["predictor"].unique()[:MAX_HEAT_MAP_ROWS]
     views = [view for view in VIEW_WORDS if view in set(tests["view"])]
@@ -119,7 +121,7 @@ def heat_map(tests: pd.DataFrame, matchers: Sequence[str], words: Glossary) -> F
         for name in ("auc", "q")
     )
     figure = Figure(figsize=(4.2 + 0.6 * len(views), 1.6 + 0.16 * len(auc)), layout="constrained")
-    axes, (name_a, name_b) = figure.subplots(), group_names(matchers)
+    axes, (name_a, name_b) = figure.subplots(), kind_words(question.kind, question.matchers)[:2]
     reach = max(0.1, (auc - 0.5).abs().max(axis=None))
     sns.heatmap(
         auc.mask(q >= ALPHA, 0.5),
@@ -134,7 +136,7 @@ def heat_map(tests: pd.DataFrame, matchers: Sequence[str], words: Glossary) -> F
         cbar_kws={"label": "AUC", "aspect": 40},
         ax=axes,
     )
-    axes.set_title(" vs ".join(matchers), loc="left")
+    axes.set_title(question.name, loc="left")
     axes.tick_params(length=0, labelrotation=0, labeltop=True, labelbottom=False)
     axes.set(
         xlabel=f"* q < {ALPHA}\nAbove 0.5: higher for {name_a}\nBelow: for {name_b}", ylabel=""

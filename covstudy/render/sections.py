@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
+from covstudy.analysis.features import THESIS_VIEWS
+from covstudy.analysis.significance import ALPHA
 from covstudy.render import wording
 from covstudy.render.charts import card_plot
-from covstudy.render.glossary import VIEW_WORDS, Glossary, group_names
+from covstudy.render.glossary import VIEW_WORDS, Glossary, KindWords, kind_words
 from covstudy.render.numbers import in_unit
 
 Row = dict[str, Any]
 
-ALPHA = 0.05
-THESIS_VIEWS = ["probe", "target", "diff"]
 THESIS_TESTS = ["p_less", "p_two_sided", "p_greater"]
 MAX_HEAT_MAP_ROWS = 90
 MAX_GROUP_COLUMNS = 6
@@ -54,12 +54,12 @@ class Section:
         return self.about["questions"][self.name]
 
     @property
-    def alone(self) -> bool:
-        return len(self.rates["matchers"]) == 1
+    def kind(self) -> str:
+        return self.rates["kind"]
 
     @property
-    def groups(self) -> tuple[str, str]:
-        return group_names(self.rates["matchers"])
+    def say(self) -> KindWords:
+        return kind_words(self.kind, self.rates["matchers"])
 
     @cached_property
     def tests(self) -> pd.DataFrame:

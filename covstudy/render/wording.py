@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from covstudy.render.glossary import Glossary
+from covstudy.render.glossary import Glossary, kind_words
 from covstudy.render.numbers import count, date, fixed, in_unit, number, percent
 
 About = Mapping[str, Any]
@@ -81,8 +81,8 @@ def sentence(
         value = date(finding["flag"]) if is_date else f"{finding['flag']:.15g}"
         label += "" if words.is_level(predictor) else f" = {value}"
 
-    matchers = about["questions"][finding["question"]]["matchers"]
-    verb = "fail" if len(matchers) == 1 else f"go to {matchers[1]}"
+    question = about["questions"][finding["question"]]
+    verb = kind_words(question["kind"], question["matchers"]).verb
     before, after = end.split("{}")
     sizes = finding["low_pairs"], finding["high_pairs"]
     few = [f" (of {count(size, unit(about))})" if size < FEW else "" for size in sizes]
@@ -141,7 +141,7 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
         and min(n_a, n_b) < 0.1 * rates["pairs"]
     ):
         weakest = " To study its weakest pairs instead, run again with --weakest 0.1."
-    alone = len(rates["matchers"]) == 1
+    alone = rates["kind"] == "failure"
     few_subjects = not counts["tested"] and any("group B" in reason for reason in untested)
     if alone and n_b < n_a and (few_subjects or (n_b < FEW and not n_findings)):
         failures = f"{count(n_b, 'failure')} in {count(rates['subjects_with_events'], 'subject')}"
@@ -173,7 +173,7 @@ def suspects(n_images: int) -> str:
 
 def unmeasured(question: str, about: About) -> str:
     rates = about["questions"][question]
-    if "unmeasured_b" not in rates or len(rates["matchers"]) > 1:
+    if "unmeasured_b" not in rates or rates["kind"] != "failure":
         return ""
     return (
         f"An image could not be measured in {percent(rates['unmeasured_b'])} of the failures and "

@@ -56,16 +56,15 @@ def blurred_study():
     probe, target = np.nonzero((subject[:, None] == subject) & ~np.eye(200, dtype=bool))
     sharpness = np.arange(200.0)
     failed = (probe < 20) | (probe == 199)
-    question = Question("m", ("m",), np.arange(600), ~failed, subject[probe])
-    return Features({"sharpness": sharpness}, probe, target, []), question, 1 - sharpness / 200
+    features = Features({"sharpness": sharpness}, probe, target, [])
+    question = Question("m", ("m",), features, np.arange(600), ~failed, subject[probe])
+    return features, question, 1 - sharpness / 200
 
 
 def test_curves_are_thinned_and_discard_a_predictors_bad_end_first():
     features, question, risk = blurred_study()
 
-    curves, areas = discard_curves(
-        features, question, risk[features.probe], [("sharpness", "probe")], risk
-    )
+    curves, areas = discard_curves(question, risk[features.probe], [("sharpness", "probe")], risk)
 
     assert list(areas["source"]) == ["model", "model by image", "predictor"]
     assert list(areas["discards"]) == ["high", "high", "low"]
@@ -78,10 +77,10 @@ def test_curves_are_thinned_and_discard_a_predictors_bad_end_first():
 
 
 def test_rejecting_reports_the_gain_and_who_pays_for_it():
-    features, question, risk = blurred_study()
+    _features, question, risk = blurred_study()
     levels = pd.DataFrame({"camera": pd.Categorical(["old"] * 40 + ["new"] * 160)})
 
-    effect, whom = reject_worst(features, question, risk, levels)
+    effect, whom = reject_worst(question, risk, levels)
 
     counts = ["images", "rejected", "pairs", "pairs_left", "subjects", "subjects_lost"]
     assert list(effect.loc[0, counts]) == [200, 20, 600, 540, 50, 5]
@@ -90,9 +89,9 @@ def test_rejecting_reports_the_gain_and_who_pays_for_it():
 
 
 def test_images_of_equal_risk_are_not_told_apart():
-    features, question, _ = blurred_study()
+    _features, question, _ = blurred_study()
 
-    effect, whom = reject_worst(features, question, np.full(200, 0.5), pd.DataFrame())
+    effect, whom = reject_worst(question, np.full(200, 0.5), pd.DataFrame())
 
     assert effect.loc[0, "rejected"] == 0
     assert effect.loc[0, "note"]
@@ -107,8 +106,11 @@ def posed_people(subjects, seed):
     strain = 6 * abs(pose[probe] - pose[target]) + 2 * np.maximum(blur[probe], blur[target])
     failed = strain + rng.logistic(size=subjects) > 15
     keys = [(name, view) for name in ("blur", "pose") for view in ("min", "max", "absdiff")]
-    question = Question("m", ("m",), np.arange(subjects), ~failed, np.arange(subjects))
-    return Features({"blur": blur, "pose": pose}, probe, target, keys), question
+    features, rows = (
+        Features({"blur": blur, "pose": pose}, probe, target, keys),
+        np.arange(subjects),
+    )
+    return features, Question("m", ("m",), features, rows, ~failed, rows)
 
 
 def promised_and_true(subjects, seed):
@@ -116,8 +118,8 @@ def promised_and_true(subjects, seed):
     from sklearn.neighbors import KNeighborsRegressor
 
     features, question = posed_people(subjects, seed)
-    risk = image_risk(features, question, features.keys, seed=0)
-    effect, _ = reject_worst(features, question, risk, pd.DataFrame())
+    risk = image_risk(question, features.keys, seed=0)
+    effect, _ = reject_worst(question, risk, pd.DataFrame())
     new, outcome = posed_people(20_000, seed + 1000)
     known, unknown = (np.column_stack(list(f.columns.values())) for f in (features, new))
     check = KNeighborsRegressor(5).fit(known, risk).predict(unknown)
@@ -133,10 +135,10 @@ def test_the_rate_promised_after_rejection_holds_for_new_people():
 
 
 def test_enrolled_models_are_not_rejected():
-    features, question = posed_people(300, seed=0)
+    _features, question = posed_people(300, seed=0)
 
-    risk = image_risk(features, question, [("blur", "probe")], seed=0)
-    effect, _ = reject_worst(features, question, risk, pd.DataFrame())
+    risk = image_risk(question, [("blur", "probe")], seed=0)
+    effect, _ = reject_worst(question, risk, pd.DataFrame())
 
     assert list(effect.loc[0, ["images", "rejected", "pairs_left"]]) == [300, 30, 270]
 
@@ -144,6 +146,6 @@ def test_enrolled_models_are_not_rejected():
 def test_an_image_does_not_inherit_its_mates_risk():
     features, question = posed_people(1000, seed=0)
 
-    risk = image_risk(features, question, features.keys, seed=0)
+    risk = image_risk(question, features.keys, seed=0)
 
     assert abs(np.corrcoef(risk[features.probe], risk[features.target])[0, 1]) < 0.1

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
+from covstudy.analysis.features import Features
 from covstudy.analysis.groups import FalseMatchTally, group_rates, spread
 from covstudy.analysis.intervals import rate_interval, two_subject_rate_interval
 from covstudy.analysis.levels import as_levels, cross
@@ -25,7 +26,9 @@ def levels():
 
 
 def question(failed):
-    return Question("m", ("m",), np.arange(len(PROBE)), ~failed, SUBJECT[PROBE])
+    return Question(
+        "m", ("m",), Features({}, PROBE, TARGET, []), np.arange(len(PROBE)), ~failed, SUBJECT[PROBE]
+    )
 
 
 def test_metadata_becomes_readable_levels():
@@ -67,7 +70,7 @@ def test_crossed_levels_are_missing_where_either_is(levels):
 def test_rates_equal_a_literal_count(levels, ordered):
     failed = np.random.default_rng(1).random(len(PROBE)) < 0.2
 
-    rates = group_rates(levels, PROBE, TARGET, question(failed), ordered=ordered)
+    rates = group_rates(levels, question(failed), ordered=ordered)
 
     assert len(rates) == (5 if ordered else 6)
     for row in rates.itertuples():
@@ -87,7 +90,7 @@ def test_pairs_of_two_levels_are_named_by_both_and_enter_no_ratio():
     place = levels["place"].to_numpy(object)
     failed = (place[PROBE] != place[TARGET]) | (PROBE % 5 == 0)
 
-    rates = group_rates(levels, PROBE, TARGET, question(failed), ordered=False)
+    rates = group_rates(levels, question(failed), ordered=False)
 
     assert list(rates["level"]) == ["in", "out", "x", "in + out", "in + x", "out + x"]
     assert list(rates["rate"] == 1) == list(rates["two_levels"]) == [False] * 3 + [True] * 3
@@ -213,10 +216,12 @@ def test_spread_skips_tiny_levels_and_gives_no_ratio_over_zero():
 
 def test_no_levels_or_no_pairs_give_empty_tables(levels):
     nothing = np.array([], np.intp)
-    no_pairs = Question("m", ("m",), nothing, nothing.astype(bool), nothing)
+    no_pairs = Question(
+        "m", ("m",), Features({}, PROBE, TARGET, []), nothing, nothing.astype(bool), nothing
+    )
     blank = pd.DataFrame({"blank": pd.Categorical([None] * 120)})
 
-    assert spread(group_rates(levels, PROBE, TARGET, no_pairs, ordered=False)).empty
-    assert group_rates(blank, PROBE, TARGET, question(PROBE < 9), ordered=False).empty
+    assert spread(group_rates(levels, no_pairs, ordered=False)).empty
+    assert group_rates(blank, question(PROBE < 9), ordered=False).empty
     assert FalseMatchTally(levels, SUBJECT).rates().empty
     assert FalseMatchTally(levels[[]], SUBJECT).rates().empty

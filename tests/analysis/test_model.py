@@ -41,7 +41,7 @@ def study(subjects=60, images=6, noise=3, seed=0):
 
 
 def fitted(features, pairs, matchers=("dim",), **options):
-    return fit_model(features, ask(pairs, matchers)[-1], features.keys, seed=0, **options)
+    return fit_model(ask(pairs, features, matchers)[-1], features.keys, seed=0, **options)
 
 
 def test_the_model_comes_close_to_the_true_probabilities():
@@ -142,9 +142,9 @@ def test_threads_change_nothing():
 
 
 def choice(features, pairs):
-    question = ask(pairs, ["dim", "glare"])[-1]
+    question = ask(pairs, features, ["dim", "glare"])[-1]
     result = fitted(features, pairs, ["dim", "glare"])
-    return choose_matcher(features, pairs, question, result).iloc[0]
+    return choose_matcher(pairs, question, result).iloc[0]
 
 
 def test_choosing_gains_about_what_the_true_rule_does():
@@ -172,11 +172,11 @@ def test_choosing_by_unrelated_predictors_gains_nothing(seed):
 
 
 def diagnosed(features, pairs):
-    questions = ask(pairs, ["dim", "glare"])
+    questions = ask(pairs, features, ["dim", "glare"])
     findings = {question.name: [("light", "absdiff")] for question in questions}
     n_images = len(features.columns["light"])
     levels = pd.DataFrame({"site": pd.Categorical(np.resize(["x", "y"], n_images))})
-    arguments = (features, pairs, questions, features.keys, findings, levels, levels)
+    arguments = (pairs, questions, features.keys, findings, levels, levels)
     return diagnose(*arguments, images_are_rows=False, seed=0)
 
 

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def table(columns, failed, subject, **adjust):
     rows, keys = np.arange(len(subject)), [(name, "value") for name in columns]
-    question = Question("m", ("m",), rows, ~failed, subject)
-    result = odds_ratios(Features(columns, rows, rows, keys), question, keys, pd.DataFrame(adjust))
+    question = Question("m", ("m",), Features(columns, rows, rows, keys), rows, ~failed, subject)
+    result = odds_ratios(question, keys, pd.DataFrame(adjust))
     return result.set_index("predictor")
 
 
@@ -123,9 +123,9 @@ def test_a_column_that_differs_within_pairs_is_adjusted_for_in_both_images(view,
     rng = np.random.default_rng(0)
     probe = np.arange(400)
     features = Features({"x": rng.normal(size=400)}, probe, probe ^ 1, [("x", view)])
-    question = Question("m", ("m",), probe, rng.random(400) < 0.5, probe // 4)
+    question = Question("m", ("m",), features, probe, rng.random(400) < 0.5, probe // 4)
 
-    result = odds_ratios(features, question, [], pd.DataFrame({"pose": rng.normal(size=400)}))
+    result = odds_ratios(question, [], pd.DataFrame({"pose": rng.normal(size=400)}))
 
     assert list(result["view"]) == expected
     assert result["p"].notna().all()

@@ -14,9 +14,9 @@ from covstudy.analysis.questions import Question, ask
 def examine(columns, in_a, subject):
     rows = np.arange(len(in_a))
     features = features_of(pd.DataFrame(columns), dict.fromkeys(columns, ("value",)), rows, rows)
-    question = Question("q", ("q",), rows, in_a, subject)
-    tests = screening.screen(features, question)
-    return features, question, tests, screening.distinct_findings(features, question, tests)
+    question = Question("q", ("q",), features, rows, in_a, subject)
+    tests = screening.screen(question)
+    return features, question, tests, screening.distinct_findings(question, tests)
 
 
 def lit_faces(seed, lighting_matters):
@@ -92,7 +92,7 @@ def test_block_size_changes_nothing(related, monkeypatch):
 def test_two_matchers_are_compared_on_the_screened_pairs_where_they_disagree():
     pairs = pd.DataFrame({"subject": list("aabbc"), "screened": [1, 1, 1, 1, 0]})
     pairs = pairs.assign(**{"x.success": [1, 1, 0, 0, 1], "y.success": [1, 0, 1, 0, 0]})
-    x, _, both = ask(pairs, ["x", "y"])
+    x, _, both = ask(pairs, None, ["x", "y"])
     assert (list(x.rows), list(x.in_a)) == ([0, 1, 2, 3], [True, True, False, False])
     assert (both.name, list(both.rows), list(both.in_a)) == ("x vs y", [1, 2], [True, False])
 
@@ -140,6 +140,6 @@ def test_an_outlier_does_not_flatten_the_plot(usual):
 def test_past_the_most_cards_the_weakest_are_dropped():
     rng = np.random.default_rng(0)
     columns = {f"c{n}": rng.normal(size=20) for n in range(MAX_CARDS + 5)}
-    features, question, tests, _ = examine(columns, np.arange(20) < 10, np.arange(20))
-    shown = [test["predictor"] for test, _ in cards(features, [question], tests)]
+    _features, question, tests, _ = examine(columns, np.arange(20) < 10, np.arange(20))
+    shown = [test["predictor"] for test, _ in cards([question], tests)]
     assert shown == list(tests["predictor"][:MAX_CARDS])
