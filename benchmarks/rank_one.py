@@ -7,10 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 import bic
-from covstudy.arguments import make_recipe
-from covstudy.inputs.joins import gather
-from covstudy.matching.matchers import Vectors
-from covstudy.matching.training import line_up
+from covstudy.imagestats.measurements import measure_images
+from covstudy.imagestats.recipes import make_recipe
+from covstudy.inputs import Reading, read_dataset
+from covstudy.matching.comparers import Vectors, Wanted
+from covstudy.matching.matchers import choose_matchers
+from covstudy.matching.planning import without_unusable
+from covstudy.matching.training import get_ready
 from covstudy.workers import Workers, start
 
 SEEDS = (0, 1, 2)
@@ -35,14 +38,17 @@ def altered_maps(engine: bic.BayesianMAP) -> Iterator[tuple[str, np.ndarray]]:
 def rates(source: str, aligned: bool, workers: Workers) -> dict[str, float]:
     """Return the share of mated pairs at rank one, cross-fitted as `covstudy run` does."""
     ranks = defaultdict(list)
-    recipe, names = make_recipe(aligned, None, "aligned", 5), list(bic.ENGINES)
+    reading = Reading(exclude="*Ambient*")
+    engines = choose_matchers(list(bic.ENGINES), None, None, None, "cosine", [])
+    dataset = read_dataset(source, reading)
+    measured = measure_images(dataset, make_recipe(reading, aligned, shrink=5), workers)
+    dataset, measured = without_unusable(dataset, measured, engines)
+    vectors, usable = measured.vectors, measured.usable
     for seed in SEEDS:
-        tested = gather(source, exclude="*Ambient*")
-        lineup = line_up(tested, [], names, None, None, None, recipe, "cosine", seed, workers)
-        vectors, usable = lineup.faces.vectors, lineup.faces.usable
-        for number, half in enumerate(lineup.halves):
+        ready = get_ready(engines, dataset, measured, None, seed, workers)
+        for number, half in enumerate(ready.protocol.halves):
             training = vectors[~half.is_probe], half.subject[~half.is_probe]
-            matchers = {f"`{name}`": both[number] for name, both in lineup.matchers.items()}
+            matchers = {f"`{name}`": both[number] for name, both in ready.comparers.items()}
             for name, engine in OTHER_CUTOFFS.items():
                 matchers[name] = Vectors(vectors, usable, engine.fit(*training).scorer)
             for name, axes in altered_maps(bic.BayesianMAP(n_components=30).fit(*training)):
@@ -50,7 +56,7 @@ def rates(source: str, aligned: bool, workers: Workers) -> dict[str, float]:
                     vectors @ axes, usable, lambda a, b: bic.vector_scorer(a, b, "euclidean")
                 )
             for name, matcher in matchers.items():
-                ranks[name].append(matcher.match(half, None, False, map).rank)
+                ranks[name].append(matcher.search(half, Wanted(), map)[0].rank)
     return {name: float(np.mean(np.concatenate(parts) == 1)) for name, parts in ranks.items()}
 
 

@@ -7,6 +7,7 @@ from bic._types import Map, Scorer
 from bic.base import Engine
 from bic.bayesian import BayesianMAP, BayesianML
 from bic.blocks import false_matches, pick
+from bic.closest import Kept, Listed, keep_listed
 from bic.engines import ENGINES
 from bic.gaussian import Gaussian
 from bic.hybrid import Hybrid, HybridScorer, hybrid_accuracy
@@ -46,6 +47,8 @@ __all__ = [
     "Gaussian",
     "Hybrid",
     "HybridScorer",
+    "Kept",
+    "Listed",
     "ListedSearch",
     "Map",
     "Scorer",
@@ -61,6 +64,7 @@ __all__ = [
     "false_matches",
     "hybrid_accuracy",
     "hybrid_permutation_counts",
+    "keep_listed",
     "listed_search",
     "load",
     "permutation_counts",

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bic._types import Floats, Ints, Map, Scorer
 from bic.blocks import Block, Labels, block_height, row_slices, score, split_pairs, strips
+from bic.closest import Keeper, Kept, Listed, joined, sampling_step
 from bic.hybrid import HybridScorer, shortlist
 from bic.quantile import Bracket, Tally, Threshold, guess_bracket
 from bic.verification import check_fmr
@@ -35,6 +36,8 @@ class Search:
         As `threshold_at_fmr` would give, and the rate reached. NaN if not asked or no impostors.
     impostor_sample : ndarray
         All impostor distances, or about `SAMPLE_SIZE` evenly spread ones. Empty if not asked.
+    kept : Kept or None
+        The closest impostor comparisons and a sample of the rest, if asked.
     """
 
     distance: Floats
@@ -45,6 +48,16 @@ class Search:
     threshold: float
     fmr: float
     impostor_sample: Floats
+    kept: Kept | None
+
+
+class _Plan(NamedTuple):
+    """What each block must find beside its ranks. None is not asked."""
+
+    bracket: Bracket | None
+    sample_step: float | None
+    close_bound: float | None
+    rest_step: float
 
 
 class _Part(NamedTuple):
@@ -66,6 +79,7 @@ def search(
     *,
     fmr: float | None = None,
     sample: bool = False,
+    keep: tuple[int, int] | None = None,
     symmetric: bool = False,
     map: Map = map,
 ) -> Search:
@@ -82,16 +96,19 @@ def search(
         Find the exact threshold for this false match rate.
     sample : bool
         Keep impostor distances, for `det_curve` and `equal_error_rate`.
+    keep : (n_closest, n_sampled), optional
+        Keep up to so many of the closest impostor comparisons, with who was compared, and a
+        sample of about so many of the rest.
     symmetric : bool
-        The probes are the gallery and d(a, b) = d(b, a), so the threshold and the sample take
-        each pair of impostors once.
+        The probes are the gallery and d(a, b) = d(b, a), so the threshold, the sample and what is
+        kept take each pair of impostors once.
     map : callable
         Runs the blocks, like the builtin. It may be called again if `fmr` needs another pass.
     """
     labels = Labels.of(probe_subjects, gallery_subjects, symmetric)
     n_probes, n_gallery, n_impostors = len(labels.probes), len(labels.gallery), labels.n_impostors()
     if isinstance(scorer, HybridScorer):
-        if fmr is not None:
+        if fmr is not None or keep:
             raise ValueError("A hybrid gives ranks only, so it has no threshold.")
         height = max(block_height(scorer.first, n_gallery) // 2, 1)
     else:
@@ -100,17 +117,24 @@ def search(
     n_counted = n_impostors // 2 if symmetric else n_impostors
     step = max(n_counted / SAMPLE_SIZE, 1) if sample else None
 
+    n_closest, n_sampled = keep or (n_counted, 1)
+    rest_step = sampling_step(n_counted, n_closest, n_sampled)
+    pilot = cache(partial(_pilot_sample, scorer, labels, height))
+    bound = guess_bracket(pilot(), n_closest / n_counted).high if n_counted > n_closest else np.inf
+
     goal: Bracket | Threshold = Threshold(np.nan, np.nan)
     if fmr is not None and n_impostors:
-        goal = guess_bracket(_pilot_sample(scorer, labels, height), check_fmr(fmr))
+        goal = guess_bracket(pilot(), check_fmr(fmr))
     while True:
         tally = Tally(goal) if isinstance(goal, Bracket) else None
-        work = partial(_search_block, scorer, labels, tally.bracket if tally else None, step)
-        parts = []
-        for part, counted in map(work, blocks):
+        plan = _Plan(tally.bracket if tally else None, step, bound if keep else None, rest_step)
+        parts, keeper = [], Keeper(n_closest, bound)
+        for part, counted, listed in map(partial(_search_block, scorer, labels, plan), blocks):
             parts.append(part)
             if tally:
                 tally.merge(counted)
+            if listed:
+                keeper.add(*listed)
         if tally and fmr is not None:
             goal = tally.resolve(n_counted, fmr, parts[0].distance.dtype)
         if isinstance(goal, Threshold):
@@ -119,26 +143,46 @@ def search(
     whole = _Part(*(np.concatenate(column) for column in zip(*parts, strict=True)))
     distance, rank = np.empty_like(whole.distance), np.empty_like(whole.rank)
     distance[order], rank[order] = whole.distance, whole.rank
-    return Search(
-        distance, rank, whole.impostor, whole.impostor_distance, n_impostors, *goal, whole.sample
-    )
+    closest, kept = (whole.impostor, whole.impostor_distance), keeper.result() if keep else None
+    return Search(distance, rank, *closest, n_impostors, *goal, whole.sample, kept)
 
 
 def _search_block(
-    scorer: Scorer, labels: Labels, bracket: Bracket | None, step: float | None, task: Block
-) -> tuple[_Part, Tally | None]:
+    scorer: Scorer, labels: Labels, plan: _Plan, task: Block
+) -> tuple[_Part, Tally | None, tuple[Listed, Listed] | None]:
     if isinstance(scorer, HybridScorer):
-        return _rerank(scorer, labels, task), None
+        return _rerank(scorer, labels, task), None, None
     block, part = _rank(scorer, labels, task)
     start = labels.hide_mirrored(block, task.rows)
-    tally = Tally(bracket) if bracket else None
+    tally, listed = Tally(plan.bracket) if plan.bracket else None, None
     if tally:
         for strip in strips(block):
             tally.add(block[strip, start:])
-    if step:
-        kept = _thin(block, task.rows, step, start)
-        part = part._replace(sample=kept[~np.isnan(kept)])
-    return part, tally
+    if plan.sample_step:
+        part = part._replace(sample=_sample(block, task.rows, plan.sample_step, start).distance)
+    if plan.close_bound is not None:
+        close = _within(block, task.rows, plan.close_bound, start)
+        listed = close, _sample(block, task.rows, plan.rest_step, start)
+    return part, tally, listed
+
+
+def _within(block: Floats, rows: slice, bound: float, start: int) -> Listed:
+    """List the block's comparisons from column `start` on that are at most this far."""
+    parts = []
+    for strip in strips(block) or [slice(0, 0)]:
+        cells = block[strip, start:]
+        row, column = np.divmod(np.flatnonzero(cells <= bound), max(cells.shape[1], 1))
+        probe, target = np.array([row + (rows.start + strip.start), column + start], np.int32)
+        parts.append(Listed(probe, target, cells[row, column]))
+    return joined(parts)
+
+
+def _sample(block: Floats, rows: slice, step: float, start: int) -> Listed:
+    """List one in `step` of the block's comparisons from column `start` on."""
+    columns, taken = _thin(block, rows, step, start)
+    row, place = np.nonzero(~np.isnan(taken))
+    probe, target = np.array([row + rows.start, columns[row, place]], np.int32)
+    return Listed(probe, target, taken[row, place])
 
 
 def _rank(scorer: Scorer, labels: Labels, task: Block) -> tuple[Floats, _Part]:
@@ -180,18 +224,18 @@ def _rerank(scorer: HybridScorer, labels: Labels, task: Block) -> _Part:
     return part
 
 
-def _thin(block: Floats, rows: slice, step: float, start: int = 0) -> Floats:
-    """Take one column in `step` from each row, with NaN for those before `start`.
+def _thin(block: Floats, rows: slice, step: float, start: int = 0) -> tuple[Ints, Floats]:
+    """Take one column in `step` from each row, and its value or NaN if it is before `start`.
 
     Each row has its own offset, so that no column is favoured whatever the gallery's order.
     """
-    if step == 1:
-        return block[:, start:]
     width = block.shape[1]
+    if step == 1:
+        return np.broadcast_to(np.arange(width), block.shape)[:, start:], block[:, start:]
     offsets = np.arange(rows.start, rows.stop, rows.step) * _GOLDEN_RATIO % 1
     columns = ((offsets[:, None] + np.arange(math.ceil(width / step))) * step).astype(np.intp)
     taken = np.take_along_axis(block, np.minimum(columns, width - 1), axis=1)
-    return np.where((start <= columns) & (columns < width), taken, np.nan)
+    return columns, np.where((start <= columns) & (columns < width), taken, np.nan)
 
 
 def _pilot_sample(scorer: Scorer, labels: Labels, height: int) -> Floats:
@@ -206,5 +250,5 @@ def _pilot_sample(scorer: Scorer, labels: Labels, height: int) -> Floats:
         rows = slice(span.start, span.stop, stride)
         block = score(scorer, rows, n_gallery)
         labels.hide_mates(block, rows)
-        sample.append(_thin(block, rows, step))
+        sample.append(_thin(block, rows, step)[1])
     return np.concatenate(sample)

@@ -2,6 +2,9 @@
 
 A comparison is a match when its distance is at most the threshold. NaN is a failure to acquire,
 and is left out of every rate, as in bob.measure. A rate over no comparisons is NaN.
+
+Where the impostors are too many to hold, give an ascending selection of them, and as `cumulative`
+how many of all there are up to each.
 """
 
 from bisect import bisect_right
@@ -29,7 +32,9 @@ def _acquired(distances: ArrayLike) -> Floats:
     return values[~np.isnan(values)].astype(np.result_type(values, np.float32), copy=False)
 
 
-def threshold_at_fmr(impostors: ArrayLike, fmr: float) -> float:
+def threshold_at_fmr(
+    impostors: ArrayLike, fmr: float, *, cumulative: Floats | None = None
+) -> float:
     """Return the largest impostor distance whose false match rate is at most `fmr` (bob's rule).
 
     Ties move together. If no distance qualifies, the threshold lies just below the smallest.
@@ -37,8 +42,12 @@ def threshold_at_fmr(impostors: ArrayLike, fmr: float) -> float:
     values = _acquired(impostors)
     if not values.size:
         return np.nan
-    allowed = allowed_false_matches(len(values), fmr)
-    values.partition(allowed)
+    if cumulative is None:
+        allowed = allowed_false_matches(len(values), fmr)
+        values.partition(allowed)
+    else:
+        most = allowed_false_matches(round(cumulative[-1]), fmr)
+        allowed = int(cumulative.searchsorted(most, "right"))
     refused = values[allowed]
     accepted = values[:allowed][values[:allowed] < refused]
     return float(accepted.max() if accepted.size else np.nextafter(refused, -np.inf))
@@ -54,41 +63,53 @@ def error_rates(mated: ArrayLike, impostors: ArrayLike, threshold: float) -> tup
     return fmr, fnmr
 
 
-def _sorted(mated: ArrayLike, impostors: ArrayLike) -> tuple[Floats, Floats]:
-    return np.sort(_acquired(mated)).astype(float), np.sort(_acquired(impostors)).astype(float)
+class _Curve:
+    """The two error rates as functions of the threshold."""
+
+    def __init__(self, mated: ArrayLike, impostors: ArrayLike, cumulative: Floats | None) -> None:
+        self.mates = np.sort(_acquired(mated)).astype(float)
+        if cumulative is None:
+            impostors = np.sort(_acquired(impostors))
+            cumulative = np.arange(1.0, len(impostors) + 1)
+        self.others, self.cumulative = np.asarray(impostors, float), cumulative
+        self.is_empty = not self.mates.size or not self.others.size
+
+    def rates(self, thresholds: ArrayLike) -> tuple[Floats, Floats]:
+        false_non_matches = len(self.mates) - self.mates.searchsorted(thresholds, "right")
+        within = self.others.searchsorted(thresholds, "right")
+        false_matches = np.where(within > 0, self.cumulative[within - 1], 0)
+        return false_matches / self.cumulative[-1], false_non_matches / len(self.mates)
 
 
-def _rates(mated: Floats, impostors: Floats, thresholds: Floats) -> tuple[Floats, Floats]:
-    false_non_matches = len(mated) - mated.searchsorted(thresholds, "right")
-    false_matches = impostors.searchsorted(thresholds, "right")
-    return false_matches / len(impostors), false_non_matches / len(mated)
-
-
-def equal_error_rate(mated: ArrayLike, impostors: ArrayLike) -> float:
+def equal_error_rate(
+    mated: ArrayLike, impostors: ArrayLike, *, cumulative: Floats | None = None
+) -> float:
     """Return the EER by PyEER's rule.
 
     Of the two thresholds around the crossing, take the one with the smaller FMR + FNMR, and
     return the mean of its two rates.
     """
-    mates, others = _sorted(mated, impostors)
-    if not mates.size or not others.size:
+    curve = _Curve(mated, impostors, cumulative)
+    if curve.is_empty:
         return np.nan
-    thresholds = np.sort(np.concatenate([[-np.inf], mates, others]))
-    crossing = bisect_right(
-        thresholds, 0, key=lambda t: np.subtract(*_rates(mates, others, t)).item()
-    )
-    fmr, fnmr = _rates(mates, others, thresholds[max(crossing - 1, 0) : crossing + 1])
+    # A stable sort merges the two ascending runs in one pass.
+    thresholds = np.sort(np.concatenate([[-np.inf], curve.mates, curve.others]), kind="stable")
+    crossing = bisect_right(thresholds, 0, key=lambda t: np.subtract(*curve.rates(t)).item())
+    fmr, fnmr = curve.rates(thresholds[max(crossing - 1, 0) : crossing + 1])
     return float(fmr[0] if fmr[0] == fnmr[0] else (fmr + fnmr).min() / 2)
 
 
-def det_curve(mated: ArrayLike, impostors: ArrayLike, n_points: int = 200) -> tuple[Floats, Floats]:
+def det_curve(
+    mated: ArrayLike, impostors: ArrayLike, n_points: int = 200, *, cumulative: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Return FMR (rising) and FNMR (falling) at no more than `n_points` thresholds.
 
     Half of the thresholds are evenly spaced in log FMR, and half in log FNMR. Rates may be 0.
     """
-    mates, others = _sorted(mated, impostors)
-    if not mates.size or not others.size:
+    curve = _Curve(mated, impostors, cumulative)
+    if curve.is_empty:
         return np.empty(0), np.empty(0)
-    by_fmr = np.geomspace(1, len(others), n_points // 2).round().astype(int) - 1
-    by_fnmr = len(mates) - np.geomspace(1, len(mates), n_points // 2).round().astype(int)
-    return _rates(mates, others, np.union1d(others[by_fmr], mates[by_fnmr]))
+    false_matches = np.geomspace(1, curve.cumulative[-1], n_points // 2).round()
+    by_fmr = curve.cumulative.searchsorted(false_matches).clip(max=len(curve.others) - 1)
+    by_fnmr = -np.geomspace(1, len(curve.mates), n_points // 2).round().astype(int)
+    return curve.rates(np.union1d(curve.others[by_fmr], curve.mates[by_fnmr]))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from covstudy.errors import InputError
 
 if TYPE_CHECKING:
+    from covstudy.commands.analyze import analyze
     from covstudy.commands.demo import demo
     from covstudy.commands.diagnose import diagnose
     from covstudy.commands.evaluate import evaluate
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
     from covstudy.commands.sweep import sweep
     from covstudy.study import Study, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Study",
+    "analyze",
     "demo",
     "diagnose",
     "evaluate",

@@ -1,4 +1,4 @@
-"""Eyes and predictors of the images measured before, kept in the user's cache folder.
+"""What was measured on images before, kept in the user's cache folder.
 
 A record holds no pixels. It carries the digest of the file that it was measured on, so a changed
 image misses it. The cache only saves time: when it cannot be used, the run goes on without it.
@@ -8,17 +8,16 @@ import hashlib
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
 import numpy as np
-import PIL
+from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from covstudy import __version__
-from covstudy.imagestats import PREDICTORS, VERSION, Job, Measurement, Recipe
 
 SCHEMA = """
     PRAGMA synchronous = OFF;
@@ -31,47 +30,41 @@ DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 
 
-class Cache:
-    """The records for one recipe."""
+class Record(NamedTuple):
+    digest: bytes  # Of the file that was measured.
+    numbers: NDArray[np.float64]
+    text: str = ""
 
-    def __init__(self, recipe: Recipe) -> None:
+
+class Cache:
+    """The records that were made under one set of `settings`, each by the text of its key."""
+
+    def __init__(self, *settings: object) -> None:
         folder = os.environ.get("COVSTUDY_CACHE") or user_cache_path("covstudy")
         self._path = Path(folder) / "measurements.sqlite"
-        names = [predictor.name for predictor in PREDICTORS]
-        versions = (__version__, VERSION, cv2.__version__, PIL.__version__)
-        self._settings = repr((versions, names, recipe.aligned, recipe.pixels, recipe.learned))
+        self._settings = repr((__version__, *settings))
 
-    def look_up(self, jobs: Sequence[Job]) -> list[Measurement | None]:
-        keys = [self._key(job) for job in jobs]
-        found: dict[bytes | None, Measurement] = {}
+    def look_up(self, keys: Sequence[str]) -> list[Record | None]:
+        hashes, found = [self._hash(key) for key in keys], {}
         with suppress(*FAILURES), self._database() as database:
-            query = f"SELECT * FROM measured WHERE key IN ({','.join('?' * len(keys))})"
-            for *record, checksum in database.execute(query, keys):
-                if all(isinstance(part, bytes) for part in record) and _sum(record) == checksum:
-                    key, digest, numbers, problem = record
-                    row = np.frombuffer(numbers, "<f8")
-                    found[key] = Measurement(
-                        digest, row[:4], row[4:-1], problem.decode(), needs_depth=int(row[-1])
-                    )
-        return [found.get(key) for key in keys]
+            query = f"SELECT * FROM measured WHERE key IN ({','.join('?' * len(hashes))})"
+            for *row, checksum in database.execute(query, hashes):
+                if all(isinstance(part, bytes) for part in row) and _sum(row) == checksum:
+                    key, digest, numbers, text = row
+                    found[key] = Record(digest, np.frombuffer(numbers, "<f8"), text.decode())
+        return [found.get(key) for key in hashes]
 
-    def keep(self, jobs: Sequence[Job], measurements: Sequence[Measurement]) -> None:
-        rows = []
-        for job, new in zip(jobs, measurements, strict=True):
-            is_new = job.known is None or job.known.digest != new.digest
-            may_pass = new.problem.startswith("unreadable")  # A network drive can come back.
-            if is_new and new.digest and not may_pass and (key := self._key(job)):
-                row = np.concatenate([new.eyes, new.values, [new.needs_depth]])
-                record = [key, new.digest, row.astype("<f8").tobytes(), new.problem.encode()]
-                rows.append((*record, _sum(record)))
+    def keep(self, records: Mapping[str, Record]) -> None:
+        rows = [
+            (self._hash(key), digest, numbers.astype("<f8").tobytes(), text.encode())
+            for key, (digest, numbers, text) in records.items()
+        ]
         with suppress(*FAILURES), self._database() as database:
-            database.executemany("INSERT OR REPLACE INTO measured VALUES (?, ?, ?, ?, ?)", rows)
+            statement = "INSERT OR REPLACE INTO measured VALUES (?, ?, ?, ?, ?)"
+            database.executemany(statement, [(*row, _sum(row)) for row in rows])
 
-    def _key(self, job: Job) -> bytes | None:
-        if not isinstance(job.source, str):
-            return None
-        text = f"{self._settings}{job.source!r}{job.eyes}"
-        return hashlib.blake2b(text.encode(), digest_size=16).digest()
+    def _hash(self, key: str) -> bytes:
+        return hashlib.blake2b(f"{self._settings}{key}".encode(), digest_size=16).digest()
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:

@@ -89,7 +89,7 @@ def _common(
 @command
 def demo(
     out: o.OutFolder = Path("covstudy-demo"),
-    subjects: Annotated[int | None, o.option("How many people to draw.", "N")] = None,
+    subjects: Annotated[int | None, o.option("subjects", "N")] = None,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     quiet: o.Quiet = False,
@@ -137,6 +137,28 @@ def run(
 
 
 @command
+def analyze(
+    study: o.Folder,
+    out: o.OutFolder,
+    metadata: o.Metadata = None,
+    rank: o.Rank = None,
+    fmr: o.Fmr = None,
+    weakest: o.Weakest = None,
+    where: o.Where = None,
+    pairs_per_subject: o.PairsPerSubject = None,
+    cross: o.Cross = None,
+    seed: o.Seed = None,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Answer again from a stored study: another criterion, more metadata or a subset.
+
+    It needs no image or embedding. What you do not give stays as the study had it.
+    """
+
+
+@command
 def measure(
     source: o.Source,
     out: o.OutFile,
@@ -156,16 +178,11 @@ def measure(
 
 @command
 def screen(
-    table: Annotated[Path, typer.Argument(help="A CSV, xlsx or Parquet table.", metavar="TABLE")],
-    outcome: Annotated[str, o.option("The column that tells success from failure.", "COL")],
+    table: Annotated[Path, o.argument("table", "TABLE")],
+    outcome: Annotated[str, o.option("outcome", "COL")],
     out: o.OutFolder,
-    success: Annotated[
-        str | None,
-        o.option("Its value for success. Needless for 1/0, true/false, yes/no.", "VALUE"),
-    ] = None,
-    subject: Annotated[
-        str | None, o.option("The column of clusters. Default: subject, else one per row.", "COL")
-    ] = None,
+    success: Annotated[str | None, o.option("success", "VALUE")] = None,
+    subject: Annotated[str | None, o.option("subject", "COL")] = None,
     pairs_per_subject: o.PairsPerSubject = None,
     cross: o.Cross = None,
     seed: o.Seed = 0,
@@ -184,11 +201,9 @@ def report(study: o.Folder, open: o.Open = False) -> None:
 @command
 def figures(
     study: o.Folder,
-    top: Annotated[int, o.option("Predictors per question.", "N")] = 6,
-    format: Annotated[str, o.option("The file format.", "pdf|svg|png")] = "pdf",
-    out: Annotated[
-        Path | None, o.option("Default: DIR/figures.", "DIR", None, "-o", "--out")
-    ] = None,
+    top: Annotated[int, o.option("top", "N")] = 6,
+    format: Annotated[str, o.option("format", "pdf|svg|png")] = "pdf",
+    out: Annotated[Path | None, o.option("figures.out", "DIR")] = None,
 ) -> None:
     """Draw a study's top predictors and heat maps for publication."""
 
@@ -201,10 +216,7 @@ def export(study: o.Folder, out: o.OutFile) -> None:
 @command
 def diagnose(
     study: o.Folder,
-    adjust: Annotated[
-        list[str] | None,
-        o.option("Also adjust the odds ratios for this column. Repeatable.", "COL"),
-    ] = None,
+    adjust: Annotated[list[str] | None, o.option("adjust", "COL")] = None,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     quiet: o.Quiet = False,
@@ -216,9 +228,7 @@ def diagnose(
 @command
 def predict(
     study: o.Folder,
-    pairs: Annotated[
-        Path, typer.Argument(help="A table with probe and target image paths.", metavar="PAIRS")
-    ],
+    pairs: Annotated[Path, o.argument("predict.pairs", "PAIRS")],
     out: o.OutFile,
     images: o.Images = None,
     eyes: o.Eyes = None,
@@ -248,7 +258,7 @@ def evaluate(
     gallery: o.Gallery = None,
     train: o.Train = None,
     shrink: o.Shrink = 5,
-    trials: Annotated[int, o.option("Permutation trials.", "N")] = 10_000,
+    trials: Annotated[int, o.option("trials", "N")] = 10_000,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     quiet: o.Quiet = False,
@@ -277,8 +287,8 @@ def sweep(
     classifier: o.Classifier = None,
     hybrid: o.Hybrid = None,
     trained_on: o.TrainedOn = None,
-    repeats: Annotated[int, o.option("Draws of the training and test subjects.", "N")] = 8,
-    galleries: Annotated[int, o.option("Galleries in each repeat.", "N")] = 30,
+    repeats: Annotated[int, o.option("repeats", "N")] = 8,
+    galleries: Annotated[int, o.option("galleries", "N")] = 30,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     quiet: o.Quiet = False,

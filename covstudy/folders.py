@@ -18,7 +18,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.files import DRAFT, PREFIX, Content, digest, has_digest, sync_folder, write, writing
 
 log = logging.getLogger("covstudy")
@@ -86,7 +86,7 @@ def edited(folder: Path, manifest: str) -> set[str]:
 def refuse_edited(folder: Path, names: Collection[str]) -> None:
     if names:
         first, *others = sorted(names)
-        also = f" (like {', '.join(others[:5])}{', …' * (len(others) > 5)})" if others else ""
+        also = f" (like {some(others, 5, quoted=False)})" if others else ""
         raise InputError(
             f"{folder / first}{also} was changed after covstudy wrote it, and would be replaced. "
             "Nothing was changed. Move or delete it, or choose another folder."

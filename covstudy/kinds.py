@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from covstudy.analysis.significance import MIN_SUBJECTS
 from covstudy.arrays import Floats, Indices
 
+UNMEASURED = "UNMEASURED"  # The column that flags an unusable image which stays in a study.
+MAX_LEVELS = 20
 MIN_IDS = 50
+MIN_HOLDERS = 3  # The subjects that must hold each code.
 MIN_CODES, MAX_CODES = 3, 12
 MICROSECONDS_A_DAY = 86_400e6
 _PATH = re.compile(r"(?:file:|[A-Za-z]:|~)?[\\/].*[^\\/][\\/]+([^\\/]+)[\\/]*")
@@ -50,10 +52,15 @@ def _names_things(values: Floats, subject: Indices) -> bool:
         return False
     holders = np.bincount(np.unique(subject * len(distinct) + codes) % len(distinct))
     if len(distinct) <= MAX_CODES:
-        return bool(holders.min() >= MIN_SUBJECTS)
+        return bool(holders.min() >= MIN_HOLDERS)
     one_per_subject = holders.sum() == len(distinct) == len(np.unique(subject))
     all_differ = len(distinct) == len(values) or one_per_subject
     return bool(all_differ and len(distinct) >= max(MIN_IDS, (np.ptp(distinct) + 1) / 2))
+
+
+def belongs_to_subjects(metadata: pd.DataFrame, subject: Indices) -> pd.Series:
+    """Tell for each column whether it never differs between the images of one subject."""
+    return (metadata.groupby(subject).nunique() <= 1).all()
 
 
 def is_id(column: pd.Series) -> bool:

@@ -1,126 +1,69 @@
-"""The command line's options, each described once."""
+"""How each keyword is typed on the command line, and under which heading `--help` lists it."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from covstudy.keywords import KEYWORDS
+
 IMAGES, MATCHERS, SUCCESS, RUNNING = "Images", "Matchers", "What counts", "Running"
 FACTORS = "Factors: repeat an option for each level. The first is the reference"
 
 
-def option(text: str, metavar: str | None = None, panel: str | None = None, *flags: str) -> Any:
-    return typer.Option(*flags, help=text, metavar=metavar, rich_help_panel=panel)
+def option(keyword: str, metavar: str | None = None, panel: str | None = None) -> Any:
+    name = keyword.rpartition(".")[2].replace("_", "-")
+    flags = ["-o"] * (name == "out") + [f"--{name}"]
+    return typer.Option(*flags, help=KEYWORDS[keyword].help, metavar=metavar, rich_help_panel=panel)
 
 
-def switch(flag: str, text: str, panel: str) -> Any:
-    return option(text, None, panel, flag)
+def argument(keyword: str, metavar: str, more: str = "") -> Any:
+    return typer.Argument(help=f"{KEYWORDS[keyword].help} {more}".strip(), metavar=metavar)
 
 
-SOURCE_HELP = (
-    "The face images: a folder per subject, a flat folder with --subject-pattern, a table with "
-    "path and subject columns, or a CSU .srt list with --images."
-)
-Source = Annotated[Path, typer.Argument(help=SOURCE_HELP, metavar="SOURCE")]
+Source = Annotated[Path, argument("source", "SOURCE")]
 OptionalSource = Annotated[
-    Path | None,
-    typer.Argument(help=f"{SOURCE_HELP} Leave it out to study scores alone.", metavar="SOURCE"),
+    Path | None, argument("source", "SOURCE", "Leave it out to study scores alone.")
 ]
-Folder = Annotated[Path, typer.Argument(help="A study folder.", metavar="DIR")]
-OutFolder = Annotated[Path, option("The folder for the results.", "DIR", None, "-o", "--out")]
-OutFile = Annotated[Path, option("A .csv or .parquet file to write.", "FILE", None, "-o", "--out")]
+Folder = Annotated[Path, argument("study", "DIR")]
+OutFolder = Annotated[Path, option("out", "DIR")]
+OutFile = Annotated[Path, option("measure.out", "FILE")]
 
-Images = Annotated[Path | None, option("The folder that a list's images are in.", "DIR", IMAGES)]
-SubjectPattern = Annotated[
-    str | None, option("Finds the subject in a file name, as its first group.", "REGEX", IMAGES)
-]
-Exclude = Annotated[
-    list[str] | None, option("Leave out images by file name. Repeatable.", "GLOB", IMAGES)
-]
-Eyes = Annotated[
-    str | None,
-    option(
-        "Eye positions: a file, or X1,Y1,X2,Y2 for all. Default: the table's, else detected.",
-        "FILE",
-        IMAGES,
-    ),
-]
-Aligned = Annotated[bool, switch("--aligned", "The faces are already cropped, all alike.", IMAGES)]
-Metadata = Annotated[
-    list[Path] | None, option("Covariates by image or by subject. Repeatable.", "FILE", IMAGES)
-]
-Pixels = Annotated[str, option("What the predictors measure.", "aligned|normalized", IMAGES)]
+Images = Annotated[Path | None, option("images", "DIR", IMAGES)]
+SubjectPattern = Annotated[str | None, option("subject_pattern", "REGEX", IMAGES)]
+Exclude = Annotated[list[str] | None, option("exclude", "GLOB", IMAGES)]
+Eyes = Annotated[str | None, option("eyes", "FILE", IMAGES)]
+Aligned = Annotated[bool, option("aligned", None, IMAGES)]
+Metadata = Annotated[list[Path] | None, option("metadata", "FILE", IMAGES)]
+Pixels = Annotated[str, option("pixels", "aligned|normalized", IMAGES)]
 
-Matcher = Annotated[
-    list[str] | None,
-    option(
-        "A built-in engine: pca-euclidean, pca-mahcosine and CSU's other measures, lda-euclidean, "
-        "lda-soft, bayesian-ml, bayesian-map or hybrid. Repeatable.",
-        "NAME",
-        MATCHERS,
-    ),
-]
-Embeddings = Annotated[
-    list[str] | None, option("Your matcher's embeddings. Repeatable.", "NAME=FILE", MATCHERS)
-]
-Metric = Annotated[str, option("How embeddings are compared.", "cosine|euclidean", MATCHERS)]
-Similarities = Annotated[
-    list[str] | None, option("Your scores, if higher is more alike.", "NAME=FILE", MATCHERS)
-]
-Distances = Annotated[
-    list[str] | None, option("Your scores, if lower is more alike.", "NAME=FILE", MATCHERS)
-]
-Probes = Annotated[Path | None, option("Only these images are probes.", "LIST", MATCHERS)]
-ProbeSets = Annotated[
-    list[Path] | None,
-    option("A probe set. Repeatable. Default: the images outside the gallery.", "LIST", MATCHERS),
-]
-Gallery = Annotated[Path | None, option("Only these images are the gallery.", "LIST", MATCHERS)]
-Train = Annotated[
-    Path | None,
-    option("Train the engines on this set instead of cross-fitting.", "SOURCE", MATCHERS),
-]
-Shrink = Annotated[int, option("Engines see N x N block means; 1 is full size.", "N", MATCHERS)]
+Matcher = Annotated[list[str] | None, option("matcher", "NAME", MATCHERS)]
+Embeddings = Annotated[list[str] | None, option("embeddings", "NAME=FILE", MATCHERS)]
+Metric = Annotated[str, option("metric", "cosine|euclidean", MATCHERS)]
+Similarities = Annotated[list[str] | None, option("similarities", "NAME=FILE", MATCHERS)]
+Distances = Annotated[list[str] | None, option("distances", "NAME=FILE", MATCHERS)]
+Probes = Annotated[Path | None, option("probes", "LIST", MATCHERS)]
+ProbeSets = Annotated[list[Path] | None, option("evaluate.probes", "LIST", MATCHERS)]
+Gallery = Annotated[Path | None, option("gallery", "LIST", MATCHERS)]
+Train = Annotated[Path | None, option("train", "SOURCE", MATCHERS)]
+Shrink = Annotated[int, option("shrink", "N", MATCHERS)]
 
-Rank = Annotated[
-    int | None, option("Success is rank K or better. Default 1 for the engines.", "K", SUCCESS)
-]
-Fmr = Annotated[
-    float | None,
-    option("Success is a match at this false match rate. Default 0.001 for yours.", "X", SUCCESS),
-]
-Weakest = Annotated[
-    float | None, option("Failure is being among the weakest mated scores.", "SHARE", SUCCESS)
-]
-PairsPerSubject = Annotated[
-    str | None,
-    option(
-        "Test at most so many pairs of a subject. Default 20 to 500, by the set.", "N|all", SUCCESS
-    ),
-]
-Cross = Annotated[
-    str | None, option("Give rates for these two columns crossed.", "COL,COL", SUCCESS)
-]
+Rank = Annotated[int | None, option("rank", "K", SUCCESS)]
+Fmr = Annotated[float | None, option("fmr", "X", SUCCESS)]
+Weakest = Annotated[float | None, option("weakest", "SHARE", SUCCESS)]
+PairsPerSubject = Annotated[str | None, option("pairs_per_subject", "N|all", SUCCESS)]
+Cross = Annotated[str | None, option("cross", "COL,COL", SUCCESS)]
+Where = Annotated[str | None, option("where", "EXPR", SUCCESS)]
 
-Size = Annotated[
-    list[int] | None,
-    option("Training subjects. Default: 64 and 16, or fewer in a small set.", "N", FACTORS),
-]
-Cutoff = Annotated[
-    list[str] | None,
-    option("The axes kept. Default: default, 0.6 and 0.9.", "default|SHARE|N", FACTORS),
-]
-Classifier = Annotated[list[str] | None, option("Default: both.", "ml|map", FACTORS)]
-Hybrid = Annotated[
-    list[str] | None, option("Re-rank only PCA's nearest N. Default: no and 5.", "no|N", FACTORS)
-]
-TrainedOn = Annotated[
-    list[str] | None, option("Train on the test subjects. Default: both.", "no|yes", FACTORS)
-]
+Size = Annotated[list[int] | None, option("size", "N", FACTORS)]
+Cutoff = Annotated[list[str] | None, option("cutoff", "default|SHARE|N", FACTORS)]
+Classifier = Annotated[list[str] | None, option("classifier", "ml|map", FACTORS)]
+Hybrid = Annotated[list[str] | None, option("hybrid", "no|N", FACTORS)]
+TrainedOn = Annotated[list[str] | None, option("trained_on", "no|yes", FACTORS)]
 
-Faces = Annotated[bool, switch("--faces", "Put thumbnails of the faces in the report.", RUNNING)]
-Seed = Annotated[int, option("The same seed gives the same tables.", "N", RUNNING)]
-Jobs = Annotated[int | None, option("Cores to use. Default: all.", "N", RUNNING)]
-Scheduler = Annotated[str | None, option("Run on this Dask scheduler.", "ADDRESS", RUNNING)]
-Quiet = Annotated[bool, switch("--quiet", "Show no progress.", RUNNING)]
-Open = Annotated[bool, switch("--open", "Open the report in a browser.", RUNNING)]
+Faces = Annotated[bool, option("faces", None, RUNNING)]
+Seed = Annotated[int | None, option("seed", "N", RUNNING)]
+Jobs = Annotated[int | None, option("jobs", "N", RUNNING)]
+Scheduler = Annotated[str | None, option("scheduler", "ADDRESS", RUNNING)]
+Quiet = Annotated[bool, option("quiet", None, RUNNING)]
+Open = Annotated[bool, option("open", None, RUNNING)]

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import zlib
 from collections.abc import Iterable, Mapping
@@ -229,16 +228,6 @@ def _checksum(content: Any) -> int:
 def _verify(content: Any, checksum: int) -> None:
     if _checksum(content) != checksum:
         raise ValueError("its content has changed")
-
-
-def plain(value: Any) -> Any:
-    """Return nested dicts, lists and NumPy numbers as JSON will give them back; NaN is None."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def save_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:

@@ -1,35 +1,32 @@
-"""A finished study: its tables, its report, and its folder."""
+"""A study: its evidence and results, its report, and its folder."""
 
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from jinja2 import TemplateError
 
-from covstudy import __version__, render, store
+from covstudy import render, store
+from covstudy.about import About, migrated, plain
 from covstudy.agreement import disagreements
-from covstudy.analysis.covariates import features_of
-from covstudy.analysis.distributions import cards
-from covstudy.analysis.features import Features
-from covstudy.analysis.levels import with_crossed
-from covstudy.analysis.questions import Question, ask
-from covstudy.arguments import Location, Source, input_paths, local_path
-from covstudy.errors import InputError
+from covstudy.analysis.distributions import cards, distribution_of
+from covstudy.analysis.evidence import Evidence
+from covstudy.analysis.evidence_files import as_arrays, pairs_table
+from covstudy.analysis.observations import Observations
+from covstudy.analysis.results import analyse
+from covstudy.analysis.settings import Analysis
+from covstudy.arguments import Location, local_path
+from covstudy.errors import InputError, some
 from covstudy.imagestats import ELLIPSE, PREDICTORS, REGIONS
-from covstudy.inputs.shortening import (
-    IMAGE_COLUMN,
-    SUBJECT_COLUMN,
-    names_in,
-    quoted_as,
-    renamed,
-    short_names,
-)
+from covstudy.inputs import shortening
+from covstudy.workers import Workers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 WITH_PREDICTORS = ("run", "screen")
 
@@ -37,6 +34,8 @@ WITH_PREDICTORS = ("run", "screen")
 @dataclass(repr=False, eq=False)
 class Study:
     """The results of one command. `print` gives its findings, and a notebook shows its report.
+
+    Every method reads the tables as they are now.
 
     Attributes
     ----------
@@ -54,12 +53,24 @@ class Study:
         What `folder` held at that moment, so that saving never undoes a later command.
     """
 
-    about: dict[str, Any]
+    about: About
     tables: dict[str, pd.DataFrame]
     documents: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     stamp: store.Stamp | None = None
+
+    @classmethod
+    def of(
+        cls, about: About, tables: dict[str, pd.DataFrame], evidence: Evidence | None = None
+    ) -> Self:
+        """Make a new study. Names that are absolute paths lose the user's folders."""
+        about, tables = shortening.without_users_folders(plain(about), tables)
+        if evidence is None:
+            return cls(about, tables)
+        images = tables["images"]
+        tables = {"images": images, "pairs": pairs_table(evidence, images), **tables}
+        return cls(about, tables | dict(evidence.counted), arrays=as_arrays(evidence, images))
 
     @property
     def images(self) -> pd.DataFrame:
@@ -76,48 +87,65 @@ class Study:
         """One row per question, predictor and view: the tests, sorted by `p`."""
         return self._table("screen")
 
-    @property
-    def is_table(self) -> bool:
-        """Whether the study screened a plain table, whose rows stand for pairs and images both."""
-        return self.about["kind"] == "screen"
+    def observations(self) -> Observations:
+        return Observations(self.about, self.tables)
 
-    @property
-    def covariates(self) -> pd.DataFrame:
-        return self.pairs if self.is_table else self.images
-
-    @cached_property
-    def features(self) -> Features:
-        probe = target = np.arange(len(self.pairs))
-        if not self.is_table:
-            index = pd.Index(self.images["image"])
-            probe, target = (index.get_indexer(self.pairs[side]) for side in ("probe", "target"))
-        return features_of(self.covariates, self.about["views"], probe, target)
-
-    @cached_property
-    def questions(self) -> list[Question]:
-        return ask(self.pairs, self.features, list(self.about["matchers"]))
-
-    @cached_property
-    def levels(self) -> pd.DataFrame:
-        metadata = self.covariates[self.about["metadata"]]
-        return with_crossed(metadata, self.about["settings"]["cross"])
+    def analysed(self, analysis: Analysis, workers: Workers) -> Self:
+        """Return a new study with this one's evidence, and the results of that analysis."""
+        about, tables = analyse(self.about, self.tables, self.arrays, analysis, workers)
+        documents = {name: item for name, item in self.documents.items() if name != "model"}
+        # A subset's evidence would set other thresholds, so it is never analysed again.
+        arrays = {} if analysis.where else self.arrays
+        return replace(self, about=plain(about), tables=tables, documents=documents, arrays=arrays)
 
     def html(self) -> str:
         """Return the report."""
         shown = []
         if self.about["kind"] in WITH_PREDICTORS:
-            shown = cards(self.questions, self.screen)
-        return render.page(self.about, self.tables, self.documents, shown, glossary(self.about))
+            shown = cards(self.observations().questions, self.screen)
+        return render.page(self.about, self.tables, self.documents, shown, self.glossary())
+
+    def plot(
+        self, predictor: str, view: str | None = None, question: str | None = None
+    ) -> "Figure":
+        """Draw one of the report's cards with seaborn.
+
+        Parameters
+        ----------
+        predictor, view, question : str
+            A row of `screen`. By default the first question, and the view with the smallest `p`.
+        """
+        from covstudy.render import publication
+
+        tests = self.screen
+        for column, value in (("question", question), ("predictor", predictor), ("view", view)):
+            known = tests[column].unique()
+            if value is not None and value not in known:
+                raise InputError(f"This study has no {column} {value!r} here, only {some(known)}.")
+            tests = tests[tests[column] == (known[0] if value is None else value)]
+        (test,) = tests.to_dict("records")
+        if pd.isna(test["p"]):
+            raise InputError(f"{predictor} was not tested, so it has no card: {test['note']}.")
+        (asked,) = (q for q in self.observations().questions if q.name == test["question"])
+        panel = test, distribution_of(asked, test)
+        return publication.top_predictors([panel], asked, self.glossary())
 
     def save(self, folder: Location) -> None:
         """Write the study folder as one. Edited files and later results there are never lost."""
         folder = local_path(folder)
-        came_from_there = self.folder is not None and self.folder.resolve() == folder.resolve()
-        stamp = self.stamp if came_from_there else None
+        stamp = self.stamp if self.came_from(folder) else None
         self.stamp = store.save(
             folder, self.about, self.tables, self.documents, self.html(), self.arrays, stamp
         )
         self.folder = folder
+
+    def came_from(self, folder: Location) -> bool:
+        return self.folder is not None and self.folder.resolve() == local_path(folder).resolve()
+
+    def glossary(self) -> render.Glossary:
+        measured = self.about.get("measured", ())
+        predictors = {item.name: item for item in PREDICTORS if item.name in measured}
+        return render.Glossary(predictors, REGIONS, ELLIPSE, self.about.get("views", {}))
 
     def _table(self, name: str) -> pd.DataFrame:
         if name not in self.tables:
@@ -127,7 +155,7 @@ class Study:
         return self.tables[name]
 
     def __repr__(self) -> str:
-        return render.summary(self.about, self.tables, glossary(self.about))
+        return render.summary(self.about, self.tables, self.glossary())
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and the notebook's apart.
@@ -139,63 +167,18 @@ class Study:
         )
 
 
-def glossary(about: dict[str, Any]) -> render.Glossary:
-    measured = about.get("measured", ())
-    predictors = {item.name: item for item in PREDICTORS if item.name in measured}
-    return render.Glossary(predictors, REGIONS, ELLIPSE, about.get("views", {}))
-
-
-def new_study(kind: str, about: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Study:
-    libraries = ("numpy", "scipy", "pandas", "pillow")
-    versions = {"covstudy": __version__} | {name: version(name) for name in libraries}
-    return Study(store.plain({"kind": kind, "versions": versions, **about}), tables)
-
-
-def check_destination(out: Location | None, kind: str, inputs: Sequence[Source] = ()) -> None:
-    """Refuse a folder in which a new study would replace an edit, or one of the `inputs`."""
-    if out is not None:
-        store.check_destination(local_path(out), kind, input_paths(inputs))
-
-
 def saved(study: Study, out: Location | None) -> Study:
-    """End a command: take the user's folders out of a new study, and write it if asked."""
-    if study.folder is None:
-        study = _with_short_names(study)
+    """End a command: write the study if a folder was given, and return it."""
     if out is not None:
         study.save(out)
     return study
-
-
-def _with_short_names(study: Study) -> Study:
-    # The long table of pairs has no name that the table of images lacks.
-    naming = [t for name, t in study.tables.items() if name != "pairs" or study.is_table]
-    images, subjects = (short_names(names_in(naming, c)) for c in (IMAGE_COLUMN, SUBJECT_COLUMN))
-    if not images and not subjects:
-        return study
-    tables = {
-        name: renamed(renamed(table, IMAGE_COLUMN, images), SUBJECT_COLUMN, subjects)
-        for name, table in study.tables.items()
-    }
-    if len(skipped := tables.get("skipped", pd.DataFrame())):
-        tables["skipped"] = skipped.assign(reason=quoted_as(images, skipped["reason"]))
-    about: dict[str, Any] = study.about | {
-        "notes": quoted_as(images | subjects, study.about["notes"])
-    }
-    if globs := about["settings"].get("exclude"):
-        about["settings"] = about["settings"] | {"exclude": quoted_as(images, globs)}
-    documents = dict(study.documents)
-    if faces := documents.get("thumbnails"):
-        documents["thumbnails"] = {images.get(name, name): face for name, face in faces.items()}
-    return replace(study, about=about, tables=tables, documents=documents)
 
 
 def load(folder: Location) -> Study:
     """Open a study folder."""
     folder = local_path(folder)
     about, tables, documents, arrays, stamp, unverified = store.load(folder)
-    for question in about.get("questions", {}).values():
-        question.setdefault("kind", "failure" if len(question["matchers"]) == 1 else "versus")
-    study = Study(about, tables, documents, folder, arrays, stamp)
+    study = Study(migrated(cast(About, about)), tables, documents, folder, arrays, stamp)
     if unverified and (problem := _misfit(study, unverified)):
         raise InputError(
             f"The tables of {folder} no longer fit each other: {problem}. Undo that edit, or make "
@@ -208,7 +191,7 @@ def _misfit(study: Study, unverified: Sequence[str]) -> str | None:
     if problem := next(disagreements(study.about, study.tables), None):
         return problem
     try:  # The report reads every table, so it meets whatever else an edit has broken.
-        replace(study).html()
+        study.html()
     except (LookupError, ValueError, TypeError, ArithmeticError, TemplateError) as error:
         return f"no report can be made after a change to {' or '.join(unverified)} ({error!r})"
     return None

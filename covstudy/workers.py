@@ -93,7 +93,7 @@ def _ahead(submit: Callable, items: Iterable, window: int) -> Iterator:
 
 def _in_processes(jobs: int, function: Callable, items: Iterable) -> Generator:
     # Unlike the standard pool, loky needs no `__main__` guard and takes notebook functions.
-    from joblib.externals.loky import ProcessPoolExecutor
+    from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
         jobs, initializer=_follow_parent, initargs=[os.getpid()], env=ONE_BLAS_THREAD

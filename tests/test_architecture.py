@@ -1,15 +1,30 @@
 """Imports point one way, and quick commands stay quick to start."""
 
 import ast
+import inspect
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
+import typer
+
+import covstudy
+from covstudy import cli
 
 ROOT = Path(__file__).parents[1]
-SUBPACKAGES = {"analysis", "imagestats", "inputs", "render"}
+# Each subpackage, and the others that it may import. All may import the shared modules.
+SUBPACKAGES = {
+    "inputs": set(),
+    "analysis": set(),
+    "imagestats": {"inputs"},
+    "matching": {"inputs", "imagestats", "analysis"},
+    "render": {"analysis"},
+}
+ABOVE_THE_SUBPACKAGES = {"cli", "options", "commands", "new_images", "study"}
+MODULES = {path.stem for path in (ROOT / "covstudy").glob("[!_]*.py")}
+SHARED = MODULES - ABOVE_THE_SUBPACKAGES
 
 
 def imports_of(path):
@@ -34,15 +49,34 @@ def test_bic_needs_only_numpy_and_scipy():
 
 
 @pytest.mark.parametrize("name", sorted(SUBPACKAGES))
-def test_a_subpackage_uses_nothing_else_of_covstudy_but_small_shared_modules(name):
-    assert parts_used_by(ROOT / "covstudy" / name) <= {"errors", "formulas"}
+def test_a_subpackage_uses_only_shared_modules_and_earlier_stages(name):
+    assert parts_used_by(ROOT / "covstudy" / name) <= SHARED | SUBPACKAGES[name]
 
 
-def test_only_the_entry_points_use_the_commands():
-    modules = [path for path in (ROOT / "covstudy").glob("*.py") if not path.stem.startswith("__")]
-    assert [path.stem for path in modules if parts_used_by(path) & {"study", "cli"}] == []
+@pytest.mark.parametrize("name", sorted(SHARED))
+def test_a_shared_module_uses_only_other_shared_modules(name):
+    assert parts_used_by(ROOT / f"covstudy/{name}.py") <= SHARED | {"__version__"}
+
+
+def test_nothing_imports_a_command_but_another_command():
     assert parts_used_by(ROOT / "covstudy/cli.py") == {"options"}
-    assert not parts_used_by(ROOT / "covstudy/study") & {"cli", "options"}
+    for place in ("study.py", "new_images.py", "commands"):
+        assert not parts_used_by(ROOT / "covstudy" / place) & {"cli", "options", "commands"}
+
+
+def test_each_command_has_a_file_a_function_and_the_same_options():
+    commands = typer.main.get_command(cli.app).commands
+    assert set(commands) == {path.stem for path in (ROOT / "covstudy/commands").glob("[!_]*.py")}
+    for name, command in commands.items():
+        function = getattr(covstudy, name)
+        keywords = set(inspect.signature(function).parameters)
+        assert {option.name for option in command.params} - {"open"} == keywords - {"predictors"}
+        assert all(f"\n{keyword}\n    " in function.__doc__ for keyword in keywords)
+
+
+def test_no_two_files_share_a_name():
+    names = [path.stem for path in (ROOT / "covstudy").rglob("[!_]*.py")]
+    assert [name for name in names if names.count(name) > 1] == []
 
 
 def test_every_package_is_shipped():

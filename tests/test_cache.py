@@ -9,7 +9,7 @@ import pytest
 
 import covstudy
 from covstudy import cache
-from covstudy.imagestats import Job, Recipe, measure_batch, measuring
+from covstudy.imagestats import Job, Recipe, batch, measure_batch
 from covstudy.imagestats import measurements as faces
 from covstudy.synthetic import draw_faces
 
@@ -41,7 +41,7 @@ def detected(monkeypatch):
         file.seek(0)
         return np.array(EYES[file.read()])
 
-    monkeypatch.setattr(measuring, "find_eyes", find_eyes)
+    monkeypatch.setattr(batch, "find_eyes", find_eyes)
     return names
 
 
@@ -63,7 +63,7 @@ def test_the_cache_has_no_room_for_pixels(photos, database):
     assert [path.name for path in database.parent.iterdir()] == [database.name]
     with closing(sqlite3.connect(database)) as connection:
         records = connection.execute("SELECT * FROM measured").fetchall()
-    numbers = 8 * (4 + len(cache.PREDICTORS) + 1)  # Eyes, predictors and the depth needed.
+    numbers = 8 * (4 + len(faces.BUILT_IN) + 2)  # Eyes, predictors, problem and depth.
     assert [tuple(map(len, record[:4])) for record in records] == [(16, 32, numbers, 0)] * len(ROWS)
     assert database.stat().st_size < 1024 * len(ROWS)
 
@@ -93,7 +93,7 @@ def test_a_changed_setting_misses(photos, database, setting):
 @pytest.mark.parametrize("version", ["VERSION", "cv2.__version__", "PIL.__version__"])
 def test_another_version_misses(photos, detected, monkeypatch, version):
     covstudy.measure(photos)
-    monkeypatch.setattr(f"covstudy.cache.{version}", "another")
+    monkeypatch.setattr(f"covstudy.imagestats.measurements.{version}", "another")
     covstudy.measure(photos)
     assert len(detected) == 2 * len(ROWS)
 
@@ -103,7 +103,7 @@ def test_a_failure_to_read_is_not_remembered(photos, monkeypatch):
         raise OSError(5, "Input/output error")
 
     with monkeypatch.context() as patch, pytest.raises(covstudy.InputError, match="Input/output"):
-        patch.setattr(measuring, "find_eyes", fail)
+        patch.setattr(batch, "find_eyes", fail)
         covstudy.measure(photos)
     assert len(covstudy.measure(photos)) == len(ROWS)
 
@@ -121,15 +121,18 @@ def test_a_damaged_cache_is_rebuilt(photos, database, detected, size):
 def test_changed_bytes_never_give_a_wrong_record(photos, database):
     jobs, recipe = [Job(name, str(photos / name)) for name in PICTURES], Recipe()
     measured, records = measure_batch(jobs, recipe), cache.Cache(recipe)
-    records.keep(jobs, measured)
+    kept = {
+        name: cache.Record(m.digest, m.values) for name, m in zip(PICTURES, measured, strict=True)
+    }
+    records.keep(kept)
     whole, rng = np.fromfile(database, np.uint8), np.random.default_rng(0)
     for reach in (100, 4096, len(whole)) * 50:  # The header, the schema, and the records.
         damaged = whole.copy()
         damaged[rng.integers(reach, size=reach // 100)] = rng.integers(256)
         damaged.tofile(database)
-        for found, right in zip(records.look_up(jobs), measured, strict=True):
-            assert found is None or np.array_equal(found.values, right.values, equal_nan=True)
-        records.keep(jobs[:2], measured[:2])
+        for found, right in zip(records.look_up(list(kept)), measured, strict=True):
+            assert found is None or np.array_equal(found.numbers, right.values, equal_nan=True)
+        records.keep(dict(list(kept.items())[:2]))
 
 
 def test_a_read_only_cache_is_used_and_left_alone(photos, database, detected, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 
 import covstudy
 from covstudy.files import replace_file
-from covstudy.imagestats import measuring
+from covstudy.imagestats import batch
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups and signals")
 
@@ -104,8 +104,8 @@ def test_a_killed_run_leaves_no_process_and_resumes(listing, studies, out, monke
     done = stopped(listing, out, KEEPING, 6, signal.SIGKILL, processes=True)
     assert done.returncode == -signal.SIGKILL
 
-    aligned, align = [], measuring.align
-    monkeypatch.setattr(measuring, "align", lambda *args: aligned.append(1) or align(*args))
+    aligned, align = [], batch.align
+    monkeypatch.setattr(batch, "align", lambda *args: aligned.append(1) or align(*args))
     assert len(covstudy.measure(listing)) - len(aligned) == 5 * 4
     assert files(covstudy.run(listing, out, seed=1).folder) == files(studies[1])
 

@@ -145,8 +145,6 @@ def test_one_commands_results_do_not_replace_anothers(folder):
 
 def test_arrays_read_back_and_leave_with_their_study(folder):
     study = covstudy.load(folder)
-    assert study.arrays == {}
-    assert not (folder / "evidence.npz").exists()
     arrays = {"a vs/b.distance": np.float32([0.1, np.nan]), "rows": np.arange(6).reshape(2, 3)}
     study.arrays = arrays
     study.save(folder)

@@ -67,7 +67,7 @@ def test_bad_input_met_in_a_process_keeps_its_message(tmp_path, monkeypatch):
     monkeypatch.setattr(faces, "IMAGES_WORTH_PROCESSES", 1)
     (tmp_path / "a").mkdir()
     (tmp_path / "a/vast.pgm").write_bytes(b"P5 20000 20000 255 ")
-    with pytest.raises(InputError, match=r"^a/vast\.pgm has more pixels than the limit"):
+    with pytest.raises(InputError, match=r"a/vast\.pgm: too large: more pixels than the limit"):
         covstudy.measure(tmp_path, jobs=2)
 
 

@@ -7,10 +7,8 @@ import pandas as pd
 
 from covstudy.analysis.features import Features
 from covstudy.arrays import Floats, Indices
-from covstudy.errors import InputError
-from covstudy.kinds import as_numbers, is_code, is_date, is_id, is_text
-
-MAX_LEVELS = 20
+from covstudy.errors import InputError, some
+from covstudy.kinds import MAX_LEVELS, as_numbers, is_code, is_date, is_id, is_text
 
 
 def features_of(
@@ -86,15 +84,10 @@ def left_out_notes(table: pd.DataFrame) -> list[str]:
         (texts, f"text with more than {MAX_LEVELS} values", "Group the values."),
     ]
     return [
-        f"Not tested, being {reason}: {', '.join(names[:8])}{', …' * (len(names) > 8)}. {remedy}"
+        f"Not tested, being {reason}: {some(names, quoted=False)}. {remedy}"
         for names, reason, remedy in reasons
         if names
     ]
-
-
-def belongs_to_subjects(metadata: pd.DataFrame, subject: Indices) -> pd.Series:
-    """Tell for each column whether it never differs between the images of one subject."""
-    return (metadata.groupby(subject).nunique() <= 1).all()
 
 
 def find_column(table: pd.DataFrame, name: str, option: str) -> str:
@@ -102,6 +95,6 @@ def find_column(table: pd.DataFrame, name: str, option: str) -> str:
     alike = [column for column in table if column.casefold() == name.casefold()]
     if name in table or len(alike) == 1:
         return name if name in table else alike[0]
-    columns = ", ".join(table.columns[:12]) + (", …" if table.shape[1] > 12 else "")
+    columns = some(table.columns, 12, quoted=False)
     known = f"There are: {columns}." if columns else "Give some with --metadata."
     raise InputError(f"{option} {name}, but there is no such column. {known}")

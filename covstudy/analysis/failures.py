@@ -35,11 +35,9 @@ def headline_rates(pairs: pd.DataFrame, question: Question) -> dict[str, float]:
 
 
 def share_in_groups(flag: Floats, question: Question, name: str) -> dict[str, float]:
-    """Return the share of group A and of group B in which a 0/1 value of the pairs is set."""
-    groups = {"a": question.rows[question.in_a], "b": question.rows[~question.in_a]}
-    return {
-        f"{name}_{key}": flag[rows].mean() if len(rows) else np.nan for key, rows in groups.items()
-    }
+    """Return the share of group A and of group B in which a 0/1 value of its rows is set."""
+    groups = {"a": flag[question.in_a], "b": flag[~question.in_a]}
+    return {f"{name}_{key}": own.mean() if len(own) else np.nan for key, own in groups.items()}
 
 
 def hardest_images(

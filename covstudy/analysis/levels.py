@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.covariates import MAX_LEVELS, find_column
+from covstudy.analysis.covariates import find_column
 from covstudy.arrays import Floats
 from covstudy.errors import InputError
 from covstudy.kinds import (
     MAX_CODES,
+    MAX_LEVELS,
     as_numbers,
     date_labels,
     is_code,

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, stdtr
 
-from covstudy.analysis.covariates import MAX_LEVELS
 from covstudy.analysis.features import DIFFERENCE_VIEWS, VIEWS, Features, Key
 from covstudy.analysis.intervals import degrees_of_freedom, t_quantile
 from covstudy.analysis.levels import Labeller, short_labels
@@ -16,7 +15,7 @@ from covstudy.analysis.logistic import sample_groups
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import MIN_SUBJECTS, midranks
 from covstudy.arrays import Flags, Floats, Indices
-from covstudy.kinds import as_numbers, date_labels, is_code, is_text
+from covstudy.kinds import MAX_LEVELS, as_numbers, date_labels, is_code, is_text
 
 MAX_ROWS = 50_000  # Of each group.
 SUBJECT_BLOCK = 500

@@ -1,12 +1,18 @@
 """Which pairs a study has, and which of them it screens."""
 
-from typing import Literal
-
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from covstudy.about import Cap
 from covstudy.arrays import Flags, Floats, Indices
 
-Cap = int | Literal["all"] | None
+
+def positions(names: pd.Series, among: pd.Series) -> Indices:
+    """Return where each name stands among distinct ones, or -1."""
+    wanted, known = (pa.array(column, pa.large_string()) for column in (names, among))
+    return np.asarray(pc.index_in(wanted, known).fill_null(-1), np.intp)
 
 
 def count_mated_pairs(subject: Indices, is_probe: Flags, in_gallery: Flags) -> int:
@@ -58,3 +64,20 @@ def sample_per_subject(subject: Indices, cap: Cap, seed: int) -> tuple[Flags, in
     chosen = np.empty(len(subject), bool)
     chosen[by_subject] = place < cap
     return chosen, cap
+
+
+def in_order_of_content(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Sort the subjects, and the rows of each, by a hash of their values' ranks.
+
+    Samples and folds then depend neither on the order of the rows nor on the subjects' names.
+    """
+    of_row = np.zeros(len(pairs), np.uint64)
+    for _, column in pairs.drop(columns="subject").items():
+        ranks = (pd.factorize(column, sort=True)[0] + 2).astype(np.uint64)  # 0 would hash to 0.
+        of_row = pd.util.hash_array(of_row + ranks)
+        if pd.Index(of_row).is_unique:
+            break
+    subject = pd.factorize(pairs["subject"], sort=True)[0]
+    of_subject = np.zeros(subject.max() + 1, np.uint64)
+    np.add.at(of_subject, subject, of_row)
+    return pairs.iloc[np.lexsort((of_row, subject, of_subject[subject]))].reset_index(drop=True)

@@ -1,65 +1,98 @@
-"""Put a study's questions to its predictors, and add the answers to its tables."""
+"""Put a study's questions to its predictors. `result_tables` lists everything that comes out."""
 
-from covstudy import store
-from covstudy.analysis import failures, groups
-from covstudy.analysis.covariates import left_out_notes, with_too_many_levels
-from covstudy.analysis.questions import Failure
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from covstudy.about import About, versions
+from covstudy.analysis import failures, groups, verification
+from covstudy.analysis.covariates import with_too_many_levels
+from covstudy.analysis.decisions import Decided, decide
+from covstudy.analysis.evidence_files import Arrays, Tables
+from covstudy.analysis.observations import Observations
+from covstudy.analysis.questions import Question
 from covstudy.analysis.screening import distinct_findings, screen
+from covstudy.analysis.settings import Analysis
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.analysis.suspects import suspect_labels
-from covstudy.arguments import UNMEASURED
-from covstudy.study import Study
+from covstudy.kinds import UNMEASURED
 from covstudy.workers import Workers
 
 
-def examine(study: Study, workers: Workers) -> None:
-    features, questions = study.features, study.questions
-    tests = [screen(q, workers.map(f"Testing {q.name}")) for q in questions]
-    table = stack(tests)
-    left_out = with_too_many_levels(study.covariates[study.about["metadata"]])
-    table["note"] = table["predictor"].map(left_out).astype(object).combine_first(table["note"])
-    study.about["notes"] += left_out_notes(study.covariates[list(left_out)])
-    study.tables["screen"] = table
-    study.tables["findings"] = stack(
-        distinct_findings(question, its_tests)
-        for question, its_tests in zip(questions, tests, strict=True)
-    )
-
-    headline = {q.name: failures.headline_rates(study.pairs, q) for q in questions}
-    if UNMEASURED in study.about.get("measured", ()):
-        unmeasured = features.values([(UNMEASURED, "max")])[0]
-        for question in questions:
-            headline[question.name] |= failures.share_in_groups(unmeasured, question, "unmeasured")
-    study.about["questions"] = store.plain(
-        {q.name: {"kind": q.kind, "matchers": q.matchers, **headline[q.name]} for q in questions}
-    )
-
-    alone = [question for question in questions if isinstance(question, Failure)]
-    if not study.levels.empty:
-        ordered = study.about.get("by_probe", "min" not in study.about["pair_views"])
-        per_level = {q.name: groups.group_rates(study.levels, q, ordered=ordered) for q in alone}
-        study.tables["groups"] = per_matcher(per_level)
-        study.tables["group_gaps"] = stack(
-            per_matcher(
-                {q.name: groups.spread(rates[rates["matcher"] == q.name]) for q in alone}
-            ).assign(of=name)
-            for name, rates in study.tables.items()
-            if name in ("groups", "false_matches")
-        )
-    if not study.is_table:
-        _add_hardest(study, [question.name for question in alone])
+def analyse(
+    about: About, tables: Tables, arrays: Arrays, analysis: Analysis, workers: Workers
+) -> tuple[About, Tables]:
+    """Return a study's description and tables, with all results of this analysis and no other."""
+    decided = decide(about, tables, arrays, analysis)
+    seen = Observations(decided.about, decided.tables)
+    results = result_tables(decided, seen, workers)
+    questions = {question.name: _headline(question, seen) for question in seen.questions}
+    about = decided.about | {"versions": versions(), "questions": questions}
+    return about, decided.tables | {name: t for name, t in results.items() if t is not None}
 
 
-def _add_hardest(study: Study, matchers: list[str]) -> None:
-    pairs, images, features = study.pairs, study.images, study.features
-    subject_of = images.set_index("image")["subject"]
-    makers = {
-        "hardest_images": lambda name: failures.hardest_images(
-            pairs, name, images, features.probe, features.target
-        ),
-        "hardest_subjects": lambda name: failures.hardest_subjects(pairs, name, subject_of),
-        "hardest_pairs": lambda name: failures.hardest_pairs(pairs, name),
-        "suspects": lambda name: suspect_labels(pairs, name, subject_of),
+def result_tables(
+    decided: Decided, seen: Observations, workers: Workers
+) -> dict[str, pd.DataFrame | None]:
+    """Return each table under its file's name, or None where the study cannot have it."""
+    tests = {q.name: screen(q, workers.map(f"Testing {q.name}")) for q in seen.questions}
+    tables: dict[str, pd.DataFrame | None] = {
+        "screen": _with_reasons_left_out(stack(tests.values()), seen),
+        "findings": stack(distinct_findings(q, tests[q.name]) for q in seen.questions),
     }
-    for table, make in makers.items():
-        study.tables[table] = per_matcher({name: make(name) for name in matchers})
+
+    def of_each_matcher(make: Callable[[Question], pd.DataFrame]) -> pd.DataFrame:
+        return per_matcher({question.name: make(question) for question in seen.failures})
+
+    by_probe = seen.about.get("by_probe", True)
+    if not seen.levels.empty:
+        tables["groups"] = of_each_matcher(
+            lambda q: groups.group_rates(seen.levels, q, ordered=by_probe)
+        )
+    if evidence := decided.evidence:
+        pairs, images, decisions = seen.pairs, seen.covariates, decided.decisions
+        subject_of = images.set_index("image")["subject"]
+        tables |= {
+            "thresholds": verification.thresholds(evidence, decisions),
+            "det": verification.det_curves(evidence, decisions),
+            "false_matches": verification.false_match_rates(
+                evidence, decisions, seen.levels, by_probe
+            ),
+            "hardest_images": of_each_matcher(
+                lambda q: failures.hardest_images(
+                    pairs, q.name, images, evidence.probe, evidence.target
+                )
+            ),
+            "hardest_subjects": of_each_matcher(
+                lambda q: failures.hardest_subjects(pairs, q.name, subject_of)
+            ),
+            "hardest_pairs": of_each_matcher(lambda q: failures.hardest_pairs(pairs, q.name)),
+            "suspects": of_each_matcher(lambda q: suspect_labels(pairs, q.name, subject_of)),
+        }
+    if not seen.levels.empty:
+        tables["group_gaps"] = stack(
+            _gaps(rates, list(seen.about["matchers"])).assign(of=name)
+            for name in ("false_matches", "groups")
+            if (rates := tables.get(name)) is not None
+        )
+    return tables
+
+
+def _with_reasons_left_out(tests: pd.DataFrame, seen: Observations) -> pd.DataFrame:
+    reasons = with_too_many_levels(seen.covariates[seen.about["metadata"]])
+    return tests.assign(
+        note=tests["predictor"].map(reasons).astype(object).combine_first(tests["note"])
+    )
+
+
+def _gaps(rates: pd.DataFrame, matchers: list[str]) -> pd.DataFrame:
+    return per_matcher({name: groups.spread(rates[rates["matcher"] == name]) for name in matchers})
+
+
+def _headline(question: Question, seen: Observations) -> dict[str, Any]:
+    rates = failures.headline_rates(seen.pairs, question)
+    if UNMEASURED in seen.about.get("measured", ()):
+        flags = question.values((UNMEASURED, "max"))
+        rates |= failures.share_in_groups(flags, question, "unmeasured")
+    return {"kind": question.kind, "matchers": question.matchers, **rates}

@@ -4,17 +4,20 @@ from functools import partial
 
 import pandas as pd
 
+from covstudy import arguments as a
 from covstudy import folders, store
 from covstudy.analysis.covariates import column_of
 from covstudy.analysis.significance import ALPHA
-from covstudy.arguments import Location, at_least, local_path
 from covstudy.commands.run import run
-from covstudy.study import Study, check_destination, saved
+from covstudy.destinations import check_study_folder
+from covstudy.keywords import documented
+from covstudy.study import Study, saved
 from covstudy.synthetic import DEFAULT_SUBJECTS, PLANTED, draw_faces
 
 
+@documented
 def demo(
-    out: Location = "covstudy-demo",
+    out: a.Location = "covstudy-demo",
     *,
     subjects: int = DEFAULT_SUBJECTS,
     seed: int = 0,
@@ -22,9 +25,11 @@ def demo(
     quiet: bool = False,
 ) -> Study:
     """Draw synthetic faces into `out`/faces, study them, and say what was planted in them."""
-    check_destination(out, "run")
-    pictures, rows = draw_faces(at_least(4, "--subjects", subjects), at_least(0, "--seed", seed))
-    faces = local_path(out) / "faces"
+    check_study_folder(out, "run")
+    pictures, rows = draw_faces(
+        a.at_least(4, "--subjects", subjects), a.at_least(0, "--seed", seed)
+    )
+    faces = a.local_path(out) / "faces"
     listing = partial(store.write_table, [pd.DataFrame(rows)])
     folders.publish(faces, {**pictures, "faces.csv": listing})
 

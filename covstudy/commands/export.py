@@ -5,15 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from covstudy import arguments as a
 from covstudy import store
 from covstudy.analysis.features import THESIS_VIEWS, VIEWS
-from covstudy.arguments import Location, check_output_file, local_path
+from covstudy.destinations import check_table_file
+from covstudy.keywords import documented
 from covstudy.study import Study, as_study
 
 BLOCK_CELLS = 2**22
 
 
-def export(study: Study | Location, out: Location | None = None) -> pd.DataFrame | None:
+@documented
+def export(study: Study | a.Location, out: a.Location | None = None) -> pd.DataFrame | None:
     """Write the wide pair table of thesis 5.2.1 as CSV or Parquet or, without `out`, return it.
 
     It is `pairs.csv` followed by each covariate of the subject, and by each covariate of the image
@@ -22,26 +25,26 @@ def export(study: Study | Location, out: Location | None = None) -> pd.DataFrame
     study = as_study(study, "run")
     if out is None:
         return pd.concat(_wide_blocks(study))
-    check_output_file(out)
-    store.save_table(_wide_blocks(study), local_path(out))
+    check_table_file(out)
+    store.save_table(_wide_blocks(study), a.local_path(out))
     return None
 
 
 def _wide_blocks(study: Study) -> Iterator[pd.DataFrame]:
-    views = study.about["views"]
+    views, features = study.about["views"], study.observations().features
     n_rows = max(1, BLOCK_CELLS // (len(THESIS_VIEWS) * len(views) + study.pairs.shape[1]))
     for start in range(0, len(study.pairs), n_rows):
         rows = slice(start, start + n_rows)
         pairs, columns = study.pairs.iloc[rows], {}
         for name in views:
             column = study.images[name].array
-            probe, target = column[study.features.probe[rows]], column[study.features.target[rows]]
+            probe, target = column[features.probe[rows]], column[features.target[rows]]
             if views[name] == ["value"]:
                 columns[f"{name}.value" if name in pairs else name] = probe
                 continue
             columns |= {f"{name}.probe": probe, f"{name}.target": target}
             if pd.api.types.is_numeric_dtype(column):
                 columns[f"{name}.diff"] = VIEWS["diff"](np.asarray(probe), np.asarray(target))
-            elif name in study.features.dates:
+            elif name in features.dates:
                 columns[f"{name}.diff"] = (probe - target) / np.timedelta64(1, "D")
         yield pd.concat([pairs, pd.DataFrame(columns, pairs.index)], axis=1)

@@ -2,18 +2,20 @@
 
 from pathlib import Path
 
+from covstudy import arguments as a
 from covstudy import folders, store
 from covstudy.analysis.distributions import distribution_of
-from covstudy.arguments import Location, at_least, local_path
 from covstudy.errors import InputError
-from covstudy.study import WITH_PREDICTORS, Study, as_study, glossary
+from covstudy.keywords import documented
+from covstudy.study import WITH_PREDICTORS, Study, as_study
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
 MAX_PANELS = 24
 
 
+@documented
 def figures(
-    study: Study | Location, out: Location | None = None, *, top: int = 6, format: str = "pdf"
+    study: Study | a.Location, out: a.Location | None = None, *, top: int = 6, format: str = "pdf"
 ) -> list[Path]:
     """Draw each question's top predictors, like the thesis's figures 5.2 and 5.3, and a heat map.
 
@@ -24,14 +26,14 @@ def figures(
     study, format = as_study(study, *WITH_PREDICTORS), format.lower()
     if format not in FIGURE_FORMATS:
         raise InputError(f"--format is {format}. Choose from {', '.join(FIGURE_FORMATS)}.")
-    if at_least(1, "--top", top) > MAX_PANELS:
+    if a.at_least(1, "--top", top) > MAX_PANELS:
         raise InputError(f"--top is {top}. A figure holds up to {MAX_PANELS} predictors.")
     if out is None and study.folder is None:
         raise InputError("This study has no folder. Save it first, or give `out`.")
-    folder = local_path(out or Path(study.folder or "") / store.FIGURES)
+    folder = a.local_path(out or Path(study.folder or "") / store.FIGURES)
 
-    files, words = {}, glossary(study.about)
-    for number, question in enumerate(study.questions, 1):
+    files, words = {}, study.glossary()
+    for number, question in enumerate(study.observations().questions, 1):
         tests = study.screen[study.screen["question"] == question.name].dropna(subset="p")
         if tests.empty:
             continue

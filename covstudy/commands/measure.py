@@ -4,58 +4,49 @@ import logging
 
 import pandas as pd
 
-from covstudy import arguments, store
-from covstudy.arguments import (
-    Functions,
-    Location,
-    Names,
-    Source,
-    local_path,
-)
-from covstudy.commands.run import _measured_names
-from covstudy.imagestats.measurements import describe_skipped, measure_faces, skipped_images
-from covstudy.inputs.joins import gather
+from covstudy import arguments as a
+from covstudy import store
+from covstudy.destinations import check_table_file
+from covstudy.imagestats.measurements import images_table, measure_images
+from covstudy.imagestats.recipes import BUILT_IN, make_recipe, measured_names
+from covstudy.imagestats.unusable import with_skipped
+from covstudy.inputs import Reading, read_dataset, with_metadata
 from covstudy.inputs.shortening import with_short_names
-from covstudy.kinds import with_kinds
+from covstudy.keywords import documented
 from covstudy.workers import start
 
 log = logging.getLogger("covstudy")
 
 
+@documented
 def measure(
-    source: Source,
-    out: Location | None = None,
+    source: a.ImageSource,
+    out: a.Location | None = None,
     *,
-    images: Location | None = None,
+    images: a.Location | None = None,
     subject_pattern: str | None = None,
-    exclude: Names = None,
-    eyes: Source = None,
+    exclude: a.Strings | None = None,
+    eyes: a.EyeSource | None = None,
     aligned: bool = False,
-    metadata: Source = None,
+    metadata: a.TableSources | None = None,
     pixels: str = "aligned",
-    predictors: Functions = None,
+    predictors: a.PredictorFunctions | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Return the table of `images.csv` alone, and write it to the file `out` if given.
-
-    The keywords are those of `run`. Joins and unusable images are logged as warnings.
-    """
-    recipe = arguments.make_recipe(aligned, eyes, pixels, None, predictors)
-    arguments.check_output_file(out, inputs=[source, eyes, *arguments.as_list(metadata)])
+    """Return the table of `images.csv` alone. Joins and unusable images are logged as warnings."""
+    reading = Reading(images, subject_pattern, exclude, eyes)
+    recipe = make_recipe(reading, aligned, pixels, None, predictors)
+    check_table_file(out, [source, eyes, metadata])
     with start(jobs, scheduler, quiet) as workers:
-        tested = gather(source, images=images, subject_pattern=subject_pattern, exclude=exclude)
-        tested.add_eyes(eyes)
-        tested.add_metadata(metadata, _measured_names(recipe))
-        tested.metadata = with_kinds(tested.metadata, tested.subject, _measured_names(recipe))
-        faces = measure_faces(tested.images, recipe, workers)
-    if len(skipped := skipped_images(tested.images, faces, tested.name)):
-        tested.notes.append(describe_skipped(skipped, most=20))
-    for note in tested.notes:
+        dataset = read_dataset(source, reading)
+        dataset = with_metadata(dataset, metadata, BUILT_IN, measured_names(recipe))
+        measured = measure_images(dataset, recipe, workers)
+    for note in with_skipped(dataset, measured, named=20).notes:
         log.warning(note)
-    parts = [tested.images[["image", "subject"]], faces.eyes, tested.metadata, faces.predictors]
-    table = with_short_names(pd.concat(parts, axis=1)[faces.usable].reset_index(drop=True))
+    table, _ = images_table(dataset.take(measured.usable), measured.take(measured.usable))
+    table = with_short_names(table)
     if out is not None:
-        store.save_table([table], local_path(out))
+        store.save_table([table], a.local_path(out))
     return table

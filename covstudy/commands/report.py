@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
+from covstudy import arguments as a
 from covstudy import store
-from covstudy.arguments import Location, local_path
 from covstudy.errors import InputError
+from covstudy.keywords import documented
 from covstudy.study import Study, load
 
 
-def report(study: Study | Location) -> Path:
+@documented
+def report(study: Study | a.Location) -> Path:
     """Render the report again from a study folder, without the images, and return its path."""
     folder = study.folder if isinstance(study, Study) else study
     if folder is None:
         raise InputError("This study has no folder. Save it, or take its report from `.html()`.")
     stored = load(folder)
-    store.replace_report(local_path(folder), stored.html(), stored.stamp)
-    return local_path(folder) / store.REPORT
+    store.replace_report(a.local_path(folder), stored.html(), stored.stamp)
+    return a.local_path(folder) / store.REPORT

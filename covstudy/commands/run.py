@@ -1,53 +1,59 @@
-"""`run` and `measure`: from face images, or the user's scores, to a study."""
+"""`run`: from face images, or the user's scores, to a study."""
 
-import logging
-from typing import Any
+from dataclasses import replace
 
-from covstudy import arguments
-from covstudy.analysis.levels import choose_crossed, with_crossed
-from covstudy.analysis.results import examine
-from covstudy.arguments import (
-    UNMEASURED,
-    Functions,
-    Location,
-    Named,
-    Names,
-    Source,
+from covstudy import arguments as a
+from covstudy.analysis.criteria import AtFMR, Rank, criterion_in
+from covstudy.analysis.levels import with_crossed
+from covstudy.analysis.settings import Analysis
+from covstudy.destinations import check_study_folder
+from covstudy.imagestats.measurements import images_table, measure_images
+from covstudy.imagestats.recipes import (
+    BUILT_IN,
+    DEFAULT_SHRINK,
+    make_recipe,
+    measured_names,
+    shrink_for,
 )
-from covstudy.imagestats import PREDICTORS, Recipe
-from covstudy.inputs.joins import gather, read_own_matchers
-from covstudy.kinds import with_kinds
-from covstudy.matching.match import judge
-from covstudy.matching.record import assemble, thumbnails
-from covstudy.matching.training import line_up, training_set
-from covstudy.study import Study, check_destination, saved
+from covstudy.imagestats.thumbnails import thumbnails
+from covstudy.inputs import Reading, read_dataset, with_metadata
+from covstudy.keywords import documented
+from covstudy.matching.match import match
+from covstudy.matching.matchers import choose_matchers, files_of
+from covstudy.matching.planning import taking_part, without_unusable
+from covstudy.matching.record import record
+from covstudy.matching.training import get_ready, training_set
+from covstudy.render.sections import images_shown
+from covstudy.study import Study, saved
 from covstudy.workers import start
 
-log = logging.getLogger("covstudy")
+DEFAULT_ENGINES = ["pca-euclidean", "bayesian-ml"]
+DEFAULT_FMR = 0.001
 
 
+@documented
 def run(
-    source: Source = None,
-    out: Location | None = None,
+    source: a.ImageSource | None = None,
+    out: a.Location | None = None,
     *,
-    images: Location | None = None,
+    images: a.Location | None = None,
     subject_pattern: str | None = None,
-    exclude: Names = None,
-    eyes: Source = None,
+    exclude: a.Strings | None = None,
+    eyes: a.EyeSource | None = None,
     aligned: bool = False,
-    metadata: Source = None,
-    cross: Names = None,
-    matcher: Names = None,
-    embeddings: Named = None,
+    metadata: a.TableSources | None = None,
+    cross: a.Strings | None = None,
+    matcher: a.Engines | None = None,
+    embeddings: a.EmbeddingSources | None = None,
     metric: str = "cosine",
-    similarities: Named = None,
-    distances: Named = None,
-    probes: Source = None,
-    gallery: Source = None,
-    train: Source = None,
-    shrink: int = 5,
+    similarities: a.ScoreSources | None = None,
+    distances: a.ScoreSources | None = None,
+    probes: a.ImageList | None = None,
+    gallery: a.ImageList | None = None,
+    train: a.ImageSource | None = None,
+    shrink: int = DEFAULT_SHRINK,
     pixels: str = "aligned",
-    predictors: Functions = None,
+    predictors: a.PredictorFunctions | None = None,
     rank: int | None = None,
     fmr: float | None = None,
     weakest: float | None = None,
@@ -58,65 +64,57 @@ def run(
     scheduler: str | None = None,
     quiet: bool = False,
 ) -> Study:
-    """Find what goes with failure in a set of face images.
+    """Find what goes with failure in a set of face images, or without `source` in scores alone.
 
-    Each keyword is the option of `covstudy run` with that name, and one that can be repeated takes
-    a list. Wherever a file is expected, a DataFrame will do.
-
-    Parameters
-    ----------
-    source : path, DataFrame, (array of images, subjects) or None
-    out : path, optional
-        The study folder. Without one, nothing is written.
-    embeddings, similarities, distances : mapping of matcher name to source
-        A source may also be `(image names, array)`.
-    predictors : mapping of name to function
-        Further predictors. Each function turns an aligned face of shape (150, 130) into a number.
+    Unless you bring a matcher or name an engine, it studies pca-euclidean and bayesian-ml.
     """
     read = [source, eyes, metadata, embeddings, similarities, distances, probes, gallery, train]
-    check_destination(out, "run", read)
-    seed, cap = arguments.at_least(0, "--seed", seed), arguments.parse_cap(pairs_per_subject)
-    own = read_own_matchers(embeddings, similarities, distances)
-    criterion = arguments.choose_criterion(rank, fmr, weakest, own_matcher=bool(own))
-    engines = arguments.choose_engines(matcher, [item.name for item in own])
-    arguments.check_ranks_only(engines, criterion)
-    recipe = arguments.make_recipe(aligned, eyes, pixels, shrink if engines else None, predictors)
-    listing: dict[str, Any] = {
-        "images": images,
-        "subject_pattern": subject_pattern,
-        "exclude": exclude,
-    }
-    with start(jobs, scheduler, quiet) as workers:
-        tested = gather(source, own, **listing)
-        tested.add_eyes(eyes)
-        tested.add_metadata(metadata, _measured_names(recipe))
-        tested.metadata = with_kinds(tested.metadata, tested.subject, _measured_names(recipe))
-        crossed = choose_crossed(tested.metadata, arguments.parse_cross(cross))
-        training = training_set(train, tested, engines, eyes, **listing)
-        lineup = line_up(
-            tested, own, engines, training, probes, gallery, recipe, metric, seed, workers
+    check_study_folder(out, "run", read)
+    criterion = criterion_in({"rank": rank, "fmr": fmr, "weakest": weakest})
+    matchers = choose_matchers(
+        matcher, embeddings, similarities, distances, metric, DEFAULT_ENGINES
+    )
+    is_trained = [item.is_trained for item in matchers]
+    criterion = criterion or (Rank(1) if all(is_trained) else AtFMR(DEFAULT_FMR))
+    criterion.check(True, [item.name for item in matchers if not item.gives_scores])
+    analysis = Analysis.of(criterion, pairs_per_subject, cross, seed)
+    reading = Reading(images, subject_pattern, exclude, eyes)
+    recipe = make_recipe(reading, aligned, pixels, shrink_for(shrink, any(is_trained)), predictors)
+    if source is None and not any(is_trained):
+        a.refuse_given(
+            "applies to images. Give them as SOURCE, or leave it out.",
+            images=images is not None,
+            eyes=eyes is not None,
+            aligned=aligned,
+            pixels=pixels != "aligned",
+            predictors=bool(predictors),
+            faces=faces,
         )
-        lineup.check_supports(criterion)
-        options = {item.name: item.option for item in own}
-        levels = with_crossed(lineup.tested.metadata, crossed)
-        judgement = judge(lineup.halves, lineup.matchers, options, criterion, levels, workers)
 
-        study = assemble(lineup, judgement, criterion, cap, seed)
-        study.about["matchers"] = {name: options.get(name, "--matcher") for name in lineup.matchers}
-        study.about["settings"] |= {
-            "aligned": aligned,
-            **lineup.faces.recipe.learned,
-            "pixels": pixels,
-            "shrink": recipe.shrink,
-            "metric": metric,
-            "exclude": arguments.recorded_globs(exclude),
-            "cross": crossed,
-        }
-        examine(study, workers)
+    with start(jobs, scheduler, quiet) as workers:
+        dataset = read_dataset(source, reading, files_of(matchers))
+        taken = measured_names(recipe) if source is not None else []
+        dataset = with_metadata(dataset, metadata, BUILT_IN, taken)
+        analysis = analysis.crossing(dataset.metadata)
+        training = training_set(train, reading, dataset, matchers)
+        dataset = taking_part(dataset, matchers, probes, gallery)
+
+        measured = measure_images(dataset, recipe, workers)
+        dataset, measured = without_unusable(dataset, measured, matchers)
+
+        ready = get_ready(matchers, dataset, measured, training, analysis.seed, workers)
+        criterion.check(ready.protocol.has_ranks, [])
+        levels = with_crossed(dataset.metadata, analysis.cross)
+        evidence = match(ready.protocol, ready.comparers, criterion, levels, workers)
+
+        about = record("run", reading, dataset, measured, ready, analysis.seed)
+        about["settings"] |= criterion.setting
+        table, about["measured"] = images_table(dataset, measured)
+        about["metadata"] = list(dataset.metadata)
+        study = Study.of(about, {"images": table, "skipped": dataset.skipped}, evidence)
+        study = study.analysed(analysis, workers)
     if faces:
-        study.documents["thumbnails"] = thumbnails(study, lineup, lineup.faces.recipe)
+        names = study.images["image"]
+        shown = names[names.isin(images_shown(study.tables))]
+        study = replace(study, documents={"thumbnails": thumbnails(dataset, measured, shown)})
     return saved(study, out)
-
-
-def _measured_names(recipe: Recipe) -> list[str]:
-    return [*(predictor.name for predictor in PREDICTORS), *recipe.extra, UNMEASURED]

@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covstudy import arguments
+from covstudy import arguments as a
 from covstudy.analysis.identification import draw_replicates
-from covstudy.arguments import Location, Names, Source
 from covstudy.arrays import Indices
+from covstudy.destinations import check_study_folder
 from covstudy.errors import InputError
-from covstudy.inputs.joins import gather
+from covstudy.imagestats.measurements import measure_images
+from covstudy.imagestats.recipes import DEFAULT_SHRINK, make_recipe
+from covstudy.inputs import Reading, read_dataset
+from covstudy.keywords import documented
 from covstudy.matching import configurations
-from covstudy.matching.training import line_up
-from covstudy.study import Study, check_destination, new_study, saved
+from covstudy.matching.planning import taking_part, without_unusable
+from covstudy.matching.record import record
+from covstudy.matching.training import get_ready
+from covstudy.study import Study, saved
 from covstudy.workers import start
 
 THESIS_TEST_SUBJECTS, THESIS_LARGER_SIZE = 204, 64
@@ -33,21 +38,22 @@ CHOICES = {
 }
 
 
+@documented
 def sweep(
-    source: Source,
-    out: Location | None = None,
+    source: a.ImageSource,
+    out: a.Location | None = None,
     *,
-    images: Location | None = None,
+    images: a.Location | None = None,
     subject_pattern: str | None = None,
-    exclude: Names = None,
-    eyes: Source = None,
+    exclude: a.Strings | None = None,
+    eyes: a.EyeSource | None = None,
     aligned: bool = False,
-    shrink: int = 5,
+    shrink: int = DEFAULT_SHRINK,
     size: int | Sequence[int] | None = None,
     cutoff: str | float | Sequence[str | float] | None = None,
-    classifier: Names = None,
+    classifier: a.Strings | None = None,
     hybrid: str | int | Sequence[str | int] | None = None,
-    trained_on: Names = None,
+    trained_on: a.Strings | None = None,
     repeats: int = 8,
     galleries: int = 30,
     seed: int = 0,
@@ -56,65 +62,54 @@ def sweep(
 ) -> Study:
     """Run the configuration study of the thesis's sections 4.4 and 6.2.1.
 
-    Each keyword is the option of `covstudy sweep` with that name. A factor takes a list of levels,
-    of which the first is the reference. The study's `tables` are `sweep`, `configurations`,
-    `effects` and `skipped`.
+    A factor takes a list of levels, of which the first is the reference. The study's `tables` are
+    `sweep`, `configurations`, `effects` and `skipped`.
     """
-    check_destination(out, "sweep", [source, eyes])
-    seed = arguments.at_least(0, "--seed", seed)
-    repeats = arguments.at_least(2, "--repeats", repeats)
-    galleries = arguments.at_least(1, "--galleries", galleries)
-    sizes = [arguments.at_least(MIN_SIZE, "--size", level) for level in arguments.as_list(size)]
+    check_study_folder(out, "sweep", [source, eyes])
+    seed = a.at_least(0, "--seed", seed)
+    repeats = a.at_least(2, "--repeats", repeats)
+    galleries = a.at_least(1, "--galleries", galleries)
+    sizes = [a.at_least(MIN_SIZE, "--size", level) for level in a.as_list(size)]
     given = {"cutoff": cutoff, "classifier": classifier, "hybrid": hybrid, "trained_on": trained_on}
     levels: dict[str, list] = {factor: _levels(factor, given[factor]) for factor in CHOICES}
-    recipe = arguments.make_recipe(aligned, eyes, "aligned", shrink)
+    reading = Reading(images, subject_pattern, exclude, eyes)
+    recipe = make_recipe(reading, aligned, shrink=shrink)
     with start(jobs, quiet=quiet) as workers:
-        tested = gather(source, images=images, subject_pattern=subject_pattern, exclude=exclude)
-        tested.add_eyes(eyes)
-        lineup = line_up(tested, [], [], None, None, None, recipe, "cosine", seed, workers)
-        subject = tested.subject
-        n_replicates, n_eligible = _replicates(subject, tested.name)
+        dataset = taking_part(read_dataset(source, reading), [])
+        measured = measure_images(dataset, recipe, workers)
+        dataset, measured = without_unusable(dataset, measured, [])
+        ready = get_ready([], dataset, measured, None, seed, workers)
+        subject = dataset.subject
+        n_replicates, n_eligible = _replicates(subject, dataset.name)
         n_tested = min(n_eligible // 2, max([THESIS_TEST_SUBJECTS, *sizes]))
-        levels["size"] = _sizes(sizes, n_tested, n_replicates, tested.name)
+        levels["size"] = _sizes(sizes, n_tested, n_replicates, dataset.name)
 
         def repeat(number: int) -> pd.DataFrame:
             rng = np.random.default_rng([seed, number])
-            drawn = draw_replicates(subject, lineup.faces.usable, n_replicates, 2 * n_tested, rng)
-            test, others = np.split(lineup.faces.vectors[drawn].astype(float), 2)
+            drawn = draw_replicates(subject, measured.usable, n_replicates, 2 * n_tested, rng)
+            test, others = np.split(measured.vectors[drawn].astype(float), 2)
             table = configurations.run_repeat(test, others, levels, galleries, rng)
             table.insert(len(levels), "repeat", number)
             return table
 
         runs = pd.concat(workers.map("Sweeping")(repeat, range(repeats)), ignore_index=True)
 
-    excluded = arguments.recorded_globs(exclude)
-    used = {
-        "aligned": aligned,
-        "shrink": shrink,
-        "exclude": excluded,
-        **lineup.faces.recipe.learned,
-    }
-    design = {"replicates": n_replicates, "eligible": n_eligible, "gallery": [n_tested]}
-    about = {
-        "source": tested.name,
-        "settings": used | {"repeats": repeats, "galleries": galleries, "seed": seed},
-        "levels": {factor: levels[factor] for factor in configurations.FACTORS},
-        "counts": lineup.counts() | design,
-        "matchers": {},
-        "notes": tested.notes,
-    }
+    about = record("sweep", reading, dataset, measured, ready, seed)
+    about["settings"] |= {"repeats": repeats, "galleries": galleries}
+    about["counts"] |= {"replicates": n_replicates, "eligible": n_eligible, "gallery": [n_tested]}
+    about["levels"] = {factor: levels[factor] for factor in configurations.FACTORS}
     tables = {
         "sweep": runs,
         "configurations": configurations.configuration_table(runs),
         "effects": configurations.effect_table(runs, levels),
-        "skipped": lineup.skipped,
+        "skipped": dataset.skipped,
     }
-    return saved(new_study("sweep", about, tables), out)
+    return saved(Study.of(about, tables), out)
 
 
 def _levels(factor: str, given: Any) -> list[str]:
     default, pattern, words = CHOICES[factor]
-    levels = [str(level).lower() for level in arguments.as_list(given)]
+    levels = [str(level).lower() for level in a.as_list(given)]
     for level in levels:
         if not re.fullmatch(pattern, level):
             raise InputError(f"--{factor.replace('_', '-')} is {level}. Give {words}.")

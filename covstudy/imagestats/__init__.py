@@ -1,6 +1,7 @@
 """From an image to its eyes, its predictors and the vector that the engines see.
 
-Worker processes load this package, so it imports neither pandas nor SciPy.
+Worker processes load this package, so it imports neither pandas nor SciPy. The modules that
+work on a whole dataset do, and are imported by their own names.
 """
 
 from covstudy.imagestats.batch import (

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from covstudy.imagestats.decoding import Content, Photo, Unusable, decode
+from covstudy.imagestats.decoding import Content, Photo, decode
+from covstudy.imagestats.problems import Problem, Unusable
 from covstudy.imagestats.regions import EYE_SPAN, HEIGHT, LEFT_EYE, WIDTH
 
 # A large JPEG is decoded at no less than this many times the frame's resolution.
@@ -27,9 +28,11 @@ def align(content: Content, eyes: NDArray, depth: int | None = None) -> NDArray[
     where = "({:g}, {:g}) and ({:g}, {:g})".format(*eyes)
     if not ((points >= -0.5) & (points <= photo.size)).all():
         width, height = photo.size
-        raise Unusable(f"eyes outside the image: {where} in {width} x {height} pixels")
+        raise Unusable(
+            f"eyes outside the image: {where} in {width} x {height} pixels", Problem.EYES
+        )
     if span < 2:
-        raise Unusable(f"eyes coincide: {where} are less than 2 pixels apart")
+        raise Unusable(f"eyes coincide: {where} are less than 2 pixels apart", Problem.EYES)
     return warp(photo, points)
 
 

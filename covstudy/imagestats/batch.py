@@ -18,13 +18,14 @@ from covstudy.errors import InputError
 from covstudy.imagestats.alignment import align, left_first
 from covstudy.imagestats.cascades import find_eyes
 from covstudy.imagestats.crops import CropEyes, frame_crop, is_square
-from covstudy.imagestats.decoding import Content, DepthNeeded, Unusable, read_sfi, stored_size
+from covstudy.imagestats.decoding import Content, DepthNeeded, read_sfi, stored_size
 from covstudy.imagestats.normalization import block_means, normalize
 from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
+from covstudy.imagestats.problems import Problem, Unusable
 from covstudy.imagestats.summaries import region_histograms, summarize_histograms, summarize_pixels
 
-VERSION = 2  # Part of the cache key: raise it whenever an image would be measured differently.
+VERSION = 3  # Part of the cache key: raise it whenever an image would be measured differently.
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,6 @@ class Recipe:
     # Only a whole set can tell these two. They stay None if it has no such images.
     depth: int | None = None  # The bits that its 16-bit images use.
     crop_eyes: CropEyes | None = None  # Where its square crops have their eyes, if `aligned`.
-
-    @property
-    def learned(self) -> dict[str, Any]:
-        """What was learned from the set, for a study's settings."""
-        eyes = None if self.crop_eyes is None else list(self.crop_eyes)
-        return {"depth": self.depth, "crop_eyes": eyes}
 
     def as_in(self, settings: Mapping[str, Any]) -> "Recipe":
         """Return the recipe that treats new images as a study with these settings did its own."""
@@ -59,7 +54,8 @@ class Measurement:
     digest: bytes  # Of the file's bytes; empty if they could not be read.
     eyes: NDArray  # Left x, left y, right x and right y, or NaN. Left is the image's left.
     values: NDArray  # One for each of `PREDICTORS`.
-    problem: str = ""
+    problem: Problem = Problem.NONE
+    reason: str = ""  # The problem in words.
     extra: NDArray | None = None  # One for each of `Recipe.extra`, if there are any.
     vector: NDArray[np.float32] | None = None
     needs_depth: int = 0  # The fewest bits that hold a 16-bit image, if the recipe had no depth.
@@ -122,7 +118,7 @@ def square_size(job: Job) -> tuple[int, int] | None:
 
 def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDArray | None]:
     """Return a finished measurement and None, or one that lacks its values and the face."""
-    digest, problem, needs_depth = b"", "", 0
+    digest, problem, reason, needs_depth = b"", Problem.NONE, "", 0
     face: NDArray | None = None
     eyes = np.full(4, np.nan) if job.eyes is None or recipe.aligned else left_first(job.eyes)
     try:
@@ -139,11 +135,11 @@ def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDAr
                 eyes = find_eyes(content, recipe.depth) if np.isnan(eyes).any() else eyes
                 face = align(content, eyes, recipe.depth)
     except Unusable as error:
-        problem = str(error)
+        problem, reason = error.problem, str(error)
     except DepthNeeded as needed:
-        problem, needs_depth = "16-bit image of unknown depth", needed.at_least
+        problem, needs_depth = Problem.DEPTH_UNKNOWN, needed.at_least
     values = np.full(len(PREDICTORS), np.nan)
-    return Measurement(digest, eyes, values, problem, needs_depth=needs_depth), face
+    return Measurement(digest, eyes, values, problem, reason, needs_depth=needs_depth), face
 
 
 @contextmanager
@@ -154,14 +150,16 @@ def _opened(source: str | NDArray) -> Iterator[Content]:
     path = Path(source)
     try:
         if not path.is_file():
-            absent = "broken or looping link" if path.is_symlink() else "missing file"
-            raise Unusable("not a file" if path.exists() else absent)
+            if path.exists() or path.is_symlink():
+                raise Unusable("not a file" if path.exists() else "broken or looping link")
+            raise Unusable("missing file", Problem.MISSING)
         with path.open("rb") as file:
             if not file.peek(1):
                 raise Unusable("empty file")
             yield file
     except OSError as error:
-        raise Unusable(f"unreadable: {error.strerror}") from None
+        problem = Problem.FORBIDDEN if isinstance(error, PermissionError) else Problem.DAMAGED
+        raise Unusable(f"unreadable: {error.strerror}", problem) from None
 
 
 def _digest(content: Content) -> bytes:
@@ -169,9 +167,7 @@ def _digest(content: Content) -> bytes:
         digest = hashlib.sha256(f"{content.dtype.str}{content.shape}".encode())
         digest.update(content.tobytes())
     else:
-        digest = hashlib.sha256()
-        while block := content.read(1 << 16):
-            digest.update(block)
+        digest = hashlib.file_digest(content, "sha256")  # type: ignore[call-overload]
     return digest.digest()
 
 

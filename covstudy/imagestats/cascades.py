@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError
 from covstudy.imagestats.alignment import resample
-from covstudy.imagestats.decoding import Content, Unusable, decode
+from covstudy.imagestats.decoding import Content, decode
+from covstudy.imagestats.problems import Problem, Unusable
 
 
 class _Search(NamedTuple):
@@ -59,7 +60,7 @@ def find_eyes(content: Content, depth: int | None = None) -> NDArray:
     is_strip = max(photo.size) > 10 * min(photo.size)  # Every copy of it would be vast.
     face = None if is_strip else _central_face(photo.pixels)
     if face is None:
-        raise Unusable("no face found")
+        raise Unusable("no face found", Problem.NO_FACE)
     return (face.eyes * photo.step + photo.origin).round(2).ravel()
 
 

@@ -11,16 +11,13 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from covstudy.errors import MAX_PIXELS
+from covstudy.imagestats.problems import Problem, Unusable
 from covstudy.imagestats.regions import HEIGHT, WIDTH
 
 Content = BinaryIO | NDArray
 
 DEPTHS = (8, 10, 12, 14, 16)  # The bits that cameras fill in a 16-bit file.
 _TOO_LARGE = f"too large: more pixels than the limit of {MAX_PIXELS:,}"
-
-
-class Unusable(Exception):
-    """This image cannot be measured, though the study can go on. The message says why."""
 
 
 class DepthNeeded(Exception):
@@ -70,9 +67,11 @@ def _explaining_errors() -> Iterator[None]:
     except (Unusable, DepthNeeded, MemoryError):
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise Unusable(_TOO_LARGE) from None
+        raise Unusable(_TOO_LARGE, Problem.TOO_LARGE) from None
     except UnidentifiedImageError:
-        raise Unusable("unreadable: not an image in a format that covstudy reads") from None
+        raise Unusable(
+            "unreadable: not an image in a format that covstudy reads", Problem.FORMAT
+        ) from None
     except Exception as error:  # On damaged files, Pillow's decoders raise errors of many types.
         kind = "truncated" if "truncated" in str(error).lower() else "unreadable: damaged"
         raise Unusable(f"{kind} image file") from None
@@ -89,11 +88,11 @@ def _open(file: BinaryIO) -> ImageFile.ImageFile:
             raise
         image = pi_heif.HeifImageFile(file)
     if image.width * image.height > MAX_PIXELS:
-        raise Unusable(_TOO_LARGE)
+        raise Unusable(_TOO_LARGE, Problem.TOO_LARGE)
     if image.format == "EPS":  # Pillow would run it as a program, in Ghostscript.
         raise UnidentifiedImageError
     if image.format == "TIFF" and _is_camera_raw(image.getexif(), file):
-        raise Unusable("unreadable: camera RAW is not a format that covstudy reads")
+        raise Unusable("unreadable: camera RAW is not a format that covstudy reads", Problem.FORMAT)
     return image
 
 
@@ -167,7 +166,7 @@ def _check_array(pixels: NDArray) -> None:
             "not numbers with shape (height, width) or (height, width, 3)"
         )
     if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise Unusable(_TOO_LARGE)
+        raise Unusable(_TOO_LARGE, Problem.TOO_LARGE)
 
 
 def _array_to_grey(pixels: NDArray, depth: int | None) -> NDArray[np.uint8]:

@@ -1,21 +1,25 @@
-"""Measure the images of a listing, batch by batch, through the cache."""
+"""Measure the images of a dataset, batch by batch, through the cache."""
 
 import logging
 import os
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 
+import cv2
 import numpy as np
 import pandas as pd
+import PIL
 from numpy.typing import NDArray
 
-from covstudy.cache import Cache
+from covstudy.arrays import Flags
+from covstudy.cache import Cache, Record
 from covstudy.errors import InputError
 from covstudy.imagestats import (
     PREDICTORS,
+    VERSION,
     CropEyes,
     Job,
     Measurement,
@@ -25,8 +29,10 @@ from covstudy.imagestats import (
     strict_and_quiet,
     usual_eyes,
 )
-from covstudy.inputs import EYE_COLUMNS, shareable
-from covstudy.inputs.names import is_image, stem
+from covstudy.imagestats.problems import Problem
+from covstudy.imagestats.recipes import BUILT_IN
+from covstudy.inputs import EYE_COLUMNS, Dataset, shareable
+from covstudy.kinds import UNMEASURED
 from covstudy.workers import Workers
 
 log = logging.getLogger("covstudy")
@@ -34,19 +40,18 @@ log = logging.getLogger("covstudy")
 BATCH_SIZE = 64
 CROPS_SAMPLED = 32
 IMAGES_WORTH_PROCESSES = 4000
-MAX_UNUSABLE_SHARE = 0.2
-OUT_OF_REACH = ("missing file", "unreadable: Permission denied")
+OUT_OF_REACH = (Problem.MISSING, Problem.FORBIDDEN)
 
 
 @dataclass(frozen=True)
-class Faces:
-    """What was learned about each image of a listing.
+class Measurements:
+    """What was learned about each image of a dataset.
 
     Attributes
     ----------
     eyes, predictors : DataFrame
-    problem : ndarray of str
-        Why the image is unusable, or "".
+    problem, reason : ndarray
+        Why the image is unusable, as a `Problem` and in words; or `Problem.NONE` and "".
     digest : ndarray of bytes
     vectors : ndarray of shape (n_images, n_pixels)
         What the engines see. It has no columns unless the recipe asked for it.
@@ -56,25 +61,25 @@ class Faces:
 
     eyes: pd.DataFrame
     predictors: pd.DataFrame
-    problem: NDArray[np.object_]
+    problem: NDArray[np.uint8]
+    reason: NDArray[np.object_]
     digest: NDArray[np.object_]
     vectors: NDArray[np.float32]
     recipe: Recipe
 
     @property
     def usable(self) -> NDArray[np.bool_]:
-        return self.problem == ""
+        return self.problem == Problem.NONE
 
     @property
-    def measured(self) -> NDArray[np.bool_]:
+    def has_face(self) -> NDArray[np.bool_]:
         """Usable, and not merely a name without a file."""
         return self.usable & (self.digest != b"")
 
-    def only_usable(self) -> "Faces":
-        kept = self.usable
+    def take(self, kept: Flags) -> "Measurements":
         eyes, predictors = (t[kept].reset_index(drop=True) for t in (self.eyes, self.predictors))
-        arrays = self.problem[kept], self.digest[kept], self.vectors[kept]
-        return Faces(eyes, predictors, *arrays, self.recipe)
+        arrays = self.problem[kept], self.reason[kept], self.digest[kept], self.vectors[kept]
+        return Measurements(eyes, predictors, *arrays, self.recipe)
 
 
 def jobs_for(images: pd.DataFrame) -> list[Job]:
@@ -89,17 +94,18 @@ def jobs_for(images: pd.DataFrame) -> list[Job]:
 
 
 @strict_and_quiet()  # Entered here first, so that no thread puts the settings back midway.
-def measure_faces(
-    images: pd.DataFrame, recipe: Recipe, workers: Workers, *, keep_copies: bool = False
-) -> Faces:
-    """Measure the rows of a listing that have a file. The others get missing values.
+def measure_images(
+    dataset: Dataset, recipe: Recipe, workers: Workers, *, keep_copies: bool = False
+) -> Measurements:
+    """Measure the images that have a file. The others get missing values.
 
     What the recipe leaves open is learned from these images.
     """
-    names = [*(predictor.name for predictor in PREDICTORS), *recipe.extra]
+    images, names = dataset.images, [*BUILT_IN, *recipe.extra]
     values = np.full((len(images), len(names)), np.nan)
     eyes = np.full((len(images), len(EYE_COLUMNS)), np.nan)
-    problem, digest = np.full(len(images), "", object), np.full(len(images), b"", object)
+    problem = np.zeros(len(images), np.uint8)
+    reason, digest = np.full(len(images), "", object), np.full(len(images), b"", object)
     vectors = np.zeros((len(images), 0), np.float32)
     first_with: dict[bytes, str] = {}
 
@@ -115,11 +121,11 @@ def measure_faces(
                 f"A worker cannot see {job.source}, which this machine can read. Put the images "
                 "on storage that every worker reads under the same path."
             )
-        problem[row], digest[row] = face.problem, face.digest
+        problem[row], reason[row], digest[row] = face.problem, face.reason, face.digest
         if face.problem:
             continue
         if (first := first_with.setdefault(face.digest, job.name)) != job.name and not keep_copies:
-            problem[row] = f"the same bytes as {shareable(first, 2)}"
+            problem[row], reason[row] = Problem.COPY, f"the same bytes as {shareable(first, 2)}"
             continue
         eyes[row], values[row, : len(PREDICTORS)] = face.eyes, face.values
         if recipe.extra:
@@ -130,7 +136,7 @@ def measure_faces(
             vectors[row] = face.vector
     predictors = pd.DataFrame(values, columns=names, copy=False)
     positions = pd.DataFrame(eyes, columns=EYE_COLUMNS)
-    return Faces(positions, predictors, problem, digest, vectors, settled)
+    return Measurements(positions, predictors, problem, reason, digest, vectors, settled)
 
 
 def _eyes_of_square_crops(
@@ -176,7 +182,8 @@ def _at_the_sets_depth(
 
 
 def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iterator[Measurement]:
-    cache = Cache(recipe)
+    libraries = cv2.__version__, PIL.__version__
+    cache = Cache(VERSION, libraries, BUILT_IN, replace(recipe, shrink=None, extra={}))
     under_way: deque[list[Job]] = deque()
     # Users' own functions stay in this process, where whatever they hold is sure to work.
     many = len(jobs) >= IMAGES_WORTH_PROCESSES and not recipe.extra
@@ -185,60 +192,51 @@ def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iter
     def batches() -> Iterator[list[Job]]:
         for start in range(0, len(jobs), size):
             batch = jobs[start : start + size]
-            records = zip(batch, cache.look_up(batch), strict=True)
-            under_way.append([replace(job, known=known) for job, known in records])
+            records = zip(batch, cache.look_up([_cache_key(job) for job in batch]), strict=True)
+            under_way.append([replace(job, known=_from_record(record)) for job, record in records])
             yield under_way[-1]
 
     n_batches = ceil(len(jobs) / size)
     spread = workers.map("Measuring images", "processes" if many else "anywhere", n_batches)
     for measured in spread(partial(measure_batch, recipe=recipe), batches()):
-        cache.keep(under_way.popleft(), measured)
+        done = zip(under_way.popleft(), measured, strict=True)
+        cache.keep(
+            {_cache_key(job): _as_record(new) for job, new in done if _is_worth_keeping(job, new)}
+        )
         yield from measured
 
 
-def skipped_images(
-    images: pd.DataFrame, faces: Faces, where: str, *, any_share: bool = False
-) -> pd.DataFrame:
-    """Return the table of unusable images, or stop if they are too many to go on without."""
-    skipped = pd.DataFrame({"image": images["image"], "reason": faces.problem})[~faces.usable]
-    n_files = images["file"].notna().sum()
-    n_spare = _count_spare(skipped["image"], images["image"][faces.measured])
-    too_many = len(skipped) - n_spare > MAX_UNUSABLE_SHARE * (n_files - n_spare)
-    if too_many and (not any_share or not faces.usable.any()):
-        kind = Counter(map(_kind_of, skipped["reason"])).most_common(1)[0][0]
-        image, reason = next(row for row in skipped.to_numpy() if _kind_of(row[1]) == kind)
-        raise InputError(
-            f"{len(skipped):,} of the {n_files:,} images of {where} are unusable, which is more "
-            f"than {MAX_UNUSABLE_SHARE:.0%}. For example {image}: {reason}. {REMEDIES[kind]}"
-        )
-    return skipped.reset_index(drop=True)
+def _cache_key(job: Job) -> str:
+    return f"{job.source!r}{job.eyes}" if isinstance(job.source, str) else ""
 
 
-def _count_spare(skipped: pd.Series, measured: pd.Series) -> int:
-    """Count the skipped photos that were measured in another format, as RAW beside JPEG is."""
-    stems = {stem(name) for name in measured} if len(skipped) else set()
-    return sum(is_image(name) and name.rpartition(".")[0] in stems for name in skipped)
+def _is_worth_keeping(job: Job, new: Measurement) -> bool:
+    is_new = job.known is None or job.known.digest != new.digest
+    may_pass = new.problem in (Problem.FORBIDDEN, Problem.DAMAGED)  # A network drive can come back.
+    return bool(is_new and new.digest and not may_pass and _cache_key(job))
 
 
-def describe_skipped(skipped: pd.DataFrame, most: int = 3) -> str:
-    shown = skipped.head(most).to_numpy()
-    examples = "; ".join(f"{shareable(image, 2)} ({reason})" for image, reason in shown)
-    more = f"; and {len(skipped) - most:,} more" if len(skipped) > most else ""
-    count = "1 image is" if len(skipped) == 1 else f"{len(skipped):,} images are"
-    return f"{count} unusable: {examples}{more}."
+def _as_record(new: Measurement) -> Record:
+    numbers = np.concatenate([[new.problem, new.needs_depth], new.eyes, new.values])
+    return Record(new.digest, numbers, new.reason)
 
 
-REMEDIES = {
-    "same bytes": "Remove the copies, or leave them out with --exclude.",
-    "no face": "Give eye positions with --eyes, or --aligned if the faces are already cropped.",
-    "eye": "Give eye positions in pixels of the original images, or leave them out to detect them.",
-    "missing file": "Check the paths, or name the images' folder with --images. "
-    "To study your scores without the images, leave out SOURCE.",
-    "format": "Save them as PNG or JPEG, or leave them out with --exclude.",
-    "too large": "Make them smaller, or leave them out with --exclude.",
-    "": "Mend the files, or leave them out with --exclude.",
-}
+def _from_record(record: Record | None) -> Measurement | None:
+    if record is None:
+        return None
+    problem, depth, numbers = (
+        Problem(int(record.numbers[0])),
+        int(record.numbers[1]),
+        record.numbers[2:],
+    )
+    eyes, values = numbers[: len(EYE_COLUMNS)], numbers[len(EYE_COLUMNS) :]
+    return Measurement(record.digest, eyes, values, problem, record.text, needs_depth=depth)
 
 
-def _kind_of(reason: str) -> str:
-    return next(kind for kind in REMEDIES if kind in reason)
+def images_table(dataset: Dataset, measured: Measurements) -> tuple[pd.DataFrame, list[str]]:
+    """Return the table of `images.csv`, and which of its columns are measurements."""
+    predictors = measured.predictors if dataset.has_file.any() else measured.predictors[[]]
+    if not measured.usable.all():
+        predictors = predictors.assign(**{UNMEASURED: (~measured.usable).astype(int)})
+    parts = [dataset.images[["image", "subject"]], measured.eyes, dataset.metadata, predictors]
+    return pd.concat(parts, axis=1), list(predictors)

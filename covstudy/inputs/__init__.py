@@ -1,29 +1,40 @@
 """Readers of everything that users bring. None of them decodes an image.
 
-Each format has one small reader, and each ends in a `Listing`, `Embeddings`, `Scores` or a frame
+Each format has one small reader, and each ends in a `Dataset`, `Embeddings`, `Scores` or a frame
 of covariates. All tables go through `tables.read_table`, and all joins through `names`.
 """
 
 from covstudy.inputs.comparisons import Scores
+from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings, read_embeddings
 from covstudy.inputs.eyes import EYE_COLUMNS, read_eyes
+from covstudy.inputs.joins import (
+    Reading,
+    read_dataset,
+    read_training_set,
+    with_eyes,
+    with_list,
+    with_metadata,
+)
 from covstudy.inputs.metadata import read_metadata
 from covstudy.inputs.names import Join, match_names, shareable
 from covstudy.inputs.outcomes import Outcomes, Pairs, read_covariates, read_outcomes, read_pairs
 from covstudy.inputs.scores import read_scores
-from covstudy.inputs.sources import Listing, listing_from_names, read_image_list, read_source
+from covstudy.inputs.sources import listing_from_names, read_image_list, read_source
 
 __all__ = [
     "EYE_COLUMNS",
+    "Dataset",
     "Embeddings",
     "Join",
-    "Listing",
     "Outcomes",
     "Pairs",
+    "Reading",
     "Scores",
     "listing_from_names",
     "match_names",
     "read_covariates",
+    "read_dataset",
     "read_embeddings",
     "read_eyes",
     "read_image_list",
@@ -32,5 +43,9 @@ __all__ = [
     "read_pairs",
     "read_scores",
     "read_source",
+    "read_training_set",
     "shareable",
+    "with_eyes",
+    "with_list",
+    "with_metadata",
 ]

@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.covariates import MAX_LEVELS
-from covstudy.errors import InputError
-from covstudy.kinds import as_numbers, is_date, is_text, path_spellings
+from covstudy.errors import InputError, some
+from covstudy.kinds import MAX_LEVELS, as_numbers, is_date, is_text, path_spellings
 
 log = logging.getLogger("covstudy")
 
@@ -35,7 +34,7 @@ def with_distinct_names(
         taken.update(f"{name}={level}" for level in column.cat.categories[:MAX_LEVELS])
     names = distinct_names(table.columns, taken)
     renamed = [new for old, new in zip(table.columns, names, strict=True) if new != old]
-    shown = ", ".join(renamed[:5]) + (", and others" if len(renamed) > 5 else "")
+    shown = some(renamed, 5, quoted=False)
     notes = [f"Columns whose names were taken got a number: {shown}."] if renamed else []
     return table.set_axis(names, axis=1), notes
 
@@ -80,5 +79,5 @@ def _in_levels_of(studied: pd.Series, new: pd.Series) -> pd.Series:
         problem = f"The study's {studied.name} has the levels {', '.join(levels)}, but not"
         if len(unknown) == len(found):
             raise InputError(f"{problem} {unknown[0]}. Write the values as the study has them.")
-        log.warning(f"{problem} {', '.join(unknown[:5])}. Those count as missing.")
+        log.warning(f"{problem} {some(unknown, 5, quoted=False)}. Those count as missing.")
     return text.map(found).astype(object)

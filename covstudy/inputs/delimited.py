@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from covstudy.errors import MAX_COLUMNS, InputError, refuse_beyond
-from covstudy.inputs.table import plain, some
+from covstudy.errors import MAX_COLUMNS, InputError, refuse_beyond, some
+from covstudy.inputs.table import plain
 from covstudy.inputs.text import head, is_number, open_text, reading
 
 DELIMITERS = "\t;,"  # Best first: a comma may also be part of a number.

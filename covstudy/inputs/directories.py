@@ -1,13 +1,12 @@
-"""Listing the files below a folder."""
+"""Dataset the files below a folder."""
 
 import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from covstudy.errors import MAX_IMAGES, InputError, refuse_beyond
+from covstudy.errors import MAX_IMAGES, InputError, refuse_beyond, some
 from covstudy.inputs.names import NameIndex, Names, is_image
-from covstudy.inputs.table import some
 from covstudy.inputs.text import reading
 
 log = logging.getLogger("covstudy")

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import first_rows
-from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, some
+from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table
 from covstudy.inputs.tables import TableSource, read_table
 from covstudy.inputs.text import file_name, parsing
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.inputs.names import Join, Names, first_rows, match_names
-from covstudy.inputs.table import IMAGE_COLUMNS, Table, some
+from covstudy.inputs.table import IMAGE_COLUMNS, Table
 from covstudy.inputs.tables import TableSource, is_text, read_table, read_words
 from covstudy.inputs.text import head_words, is_number
 
@@ -27,8 +27,9 @@ def read_eyes(
     eyes: TableSource | Sequence[float] | NDArray, images: Names
 ) -> tuple[NDArray[np.float64], Join | None]:
     """Return x1, y1, x2, y2 for each image (NaN where not given), and the audit of a file."""
-    if isinstance(eyes, str) and re.fullmatch(r"[-+\d.,;\s]+", eyes) and not Path(eyes).exists():
-        eyes = re.findall(r"[^,;\s]+", eyes)
+    typed = isinstance(eyes, str | Path) and re.fullmatch(r"[-+\d.,;\s]+", str(eyes))
+    if typed and not Path(typed[0]).exists():
+        eyes = re.findall(r"[^,;\s]+", typed[0])
     if isinstance(eyes, Sequence | np.ndarray) and not isinstance(eyes, str):
         return np.tile(_four_numbers(eyes), (len(images), 1)), None
     table = _read_list(eyes) or read_table(eyes)

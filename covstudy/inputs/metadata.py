@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import (
     UNMATCHED,
@@ -23,7 +23,7 @@ from covstudy.inputs.names import (
     stem,
 )
 from covstudy.inputs.shortening import known_names
-from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
+from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain
 from covstudy.inputs.tables import TableSource, read_table
 
 _KEY_NAMES = {"images": IMAGE_COLUMNS, "subjects": SUBJECT_COLUMNS}

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
-from covstudy.inputs.table import Labels, some
+from covstudy.errors import InputError, some
+from covstudy.inputs.table import Labels
 
 Names: TypeAlias = Sequence[str] | NDArray | pd.Series
 
@@ -54,7 +54,7 @@ class Join:
         if self.examples:
             doubt = f" ({self.ambiguous:,} ambiguous)" if self.ambiguous else ""
             text += f". Not matched{doubt}: {some(self.examples, 3)}"
-        return text if text.endswith("…") else text + "."
+        return f"{text}."
 
 
 class NameIndex:
@@ -120,7 +120,7 @@ def match_names(names: Names, images: Names, what: str) -> tuple[NDArray[np.intp
 def audit(
     what: str, names: NDArray, found: NDArray, images_without: int, unit: str = "images"
 ) -> Join:
-    examples = tuple(shareable(name) for name in sorted(names[found < 0])[:4])
+    examples = tuple(shareable(name) for name in sorted(names[found < 0]))
     matched, ambiguous = int((found >= 0).sum()), int((found == AMBIGUOUS).sum())
     return Join(shareable(what), matched, len(names), images_without, examples, ambiguous, unit)
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.inputs.cells import NO_NUMBER, TRUTH
 from covstudy.inputs.scores import PROBE_COLUMNS, TARGET_COLUMNS
-from covstudy.inputs.table import Table, some
+from covstudy.inputs.table import Table
 from covstudy.inputs.tables import TableSource, read_table
 from covstudy.inputs.text import is_number
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.inputs.bee import is_bee, read_bee
 from covstudy.inputs.bob import BOB_HEADERS, BOB_NAMES, is_bob, read_bob
 from covstudy.inputs.comparisons import Scores, Side, comparisons, listed_cells, refuse_large, side
 from covstudy.inputs.csu import read_distance_directory
-from covstudy.inputs.table import Table, plain, some
+from covstudy.inputs.table import Table, plain
 from covstudy.inputs.tables import TableSource, is_text, read_table, read_words
 from covstudy.inputs.text import head, head_words, is_number
 

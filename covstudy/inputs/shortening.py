@@ -8,6 +8,7 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
+from covstudy.about import About
 from covstudy.inputs.names import is_absolute, shareable
 
 IMAGE_COLUMN = r"image|probe|target|path|(.*\.)?impostor"
@@ -102,6 +103,27 @@ def with_short_names(table: pd.DataFrame, known: Collection[str] = ()) -> pd.Dat
     """Shorten the images and subjects of one table. `known` are a study's names of images."""
     table = renamed(table, IMAGE_COLUMN, short_names(names_in([table], IMAGE_COLUMN), known))
     return renamed(table, SUBJECT_COLUMN, short_names(names_in([table], SUBJECT_COLUMN)))
+
+
+def without_users_folders(
+    about: About, tables: dict[str, pd.DataFrame]
+) -> tuple[About, dict[str, pd.DataFrame]]:
+    """Shorten the absolute names of images and subjects wherever a new study holds them."""
+    images, subjects = (
+        short_names(names_in(tables.values(), c)) for c in (IMAGE_COLUMN, SUBJECT_COLUMN)
+    )
+    if not images and not subjects:
+        return about, tables
+    tables = {
+        name: renamed(renamed(table, IMAGE_COLUMN, images), SUBJECT_COLUMN, subjects)
+        for name, table in tables.items()
+    }
+    if len(skipped := tables.get("skipped", pd.DataFrame())):
+        tables["skipped"] = skipped.assign(reason=quoted_as(images, skipped["reason"]))
+    about = about | {"notes": quoted_as(images | subjects, about["notes"])}
+    if globs := about["settings"].get("exclude"):
+        about["settings"] = about["settings"] | {"exclude": quoted_as(images, globs)}
+    return about, tables
 
 
 def _columns(table: pd.DataFrame, pattern: str) -> list[str]:

@@ -10,26 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
+from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.directories import find_files, list_files, refuse_many, refuse_undecodable
 from covstudy.inputs.eyes import EYE_COLUMNS, eye_columns, eye_positions
 from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
 from covstudy.inputs.shortening import shortened
 from covstudy.inputs.sigsets import read_sigset
-from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain, some
+from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain
 from covstudy.inputs.tables import TableSource, is_text, read_table
 from covstudy.inputs.text import content_lines, file_name, head
 
 CSU_LISTS = (".srt", ".list")
-
-
-@dataclass(frozen=True)
-class Listing:
-    """`images` has image, subject, file and the eyes, sorted by image; `metadata` has its rows."""
-
-    name: str
-    images: pd.DataFrame
-    metadata: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,7 @@ def read_source(
     images: Path | None = None,
     subject_pattern: str | None = None,
     exclude: Sequence[str] = (),
-) -> Listing:
+) -> Dataset:
     """List the images of a folder, table, CSU list, sigset or (arrays, subjects)."""
     pattern = _compile(subject_pattern)
     if images is not None and not Path(images).is_dir():
@@ -79,7 +71,7 @@ def listing_from_names(
     subject_pattern: str | None = None,
     exclude: Sequence[str] = (),
     what: str,
-) -> Listing:
+) -> Dataset:
     """List the images that a score file names, for a study without their files."""
     pattern = _compile(subject_pattern) if subjects is None else None
     return _listing(_Found(names, subjects), what, pattern, exclude)
@@ -173,7 +165,7 @@ def _from_arrays(arrays: Sequence = (), subjects: Sequence = (), *rest: object) 
 
 def _listing(
     found: _Found, where: str, pattern: re.Pattern | None, exclude: Sequence[str]
-) -> Listing:
+) -> Dataset:
     refuse_many(len(found.names), where)
     names = np.array([str(name) for name in found.names], dtype=object)
     is_excluded = _excluder(exclude)
@@ -198,7 +190,7 @@ def _listing(
     first = first_rows(Labels.of(names), stated, where)
     order = sorted(first.tolist(), key=names.__getitem__)
     images, metadata = (part.iloc[order].reset_index(drop=True) for part in (images, metadata))
-    return Listing(file_name(where), images, metadata)
+    return Dataset(file_name(where), images, metadata)
 
 
 def _subjects_by_pattern(names: NDArray, pattern: re.Pattern | None, where: str) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.inputs.cells import (
     DRESSED_NUMBER,
     NO_LABEL,
@@ -41,12 +41,6 @@ SUBJECT_COLUMNS = ("subject", "subjectid", "person", "personid", "identity")
 def plain(name: str) -> str:
     """Return a column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name).lower()
-
-
-def some(names: Iterable[object], count: int = 8) -> str:
-    """List the first few names for a message."""
-    names = list(names)
-    return ", ".join(repr(str(name)[:80]) for name in names[:count]) + ", …" * (len(names) > count)
 
 
 @dataclass

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
 from covstudy.inputs.cells import unguarded
 from covstudy.inputs.delimited import (
     BLOCK_CELLS,
@@ -24,7 +24,7 @@ from covstudy.inputs.delimited import (
     read_csv,
     refuse_wide,
 )
-from covstudy.inputs.table import Table, some
+from covstudy.inputs.table import Table
 from covstudy.inputs.text import HEAD_LINES, content_lines, head_words, parsing
 
 TableSource: TypeAlias = str | Path | pd.DataFrame

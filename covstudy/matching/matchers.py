@@ -1,217 +1,253 @@
 """One interface over the built-in engines, the user's embeddings and the user's scores."""
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import bic
-from bic import Map
-from covstudy.arrays import Flags, Floats, Indices
+from covstudy import inputs
+from covstudy.arguments import EmbeddingSources, Engines, ScoreSources, as_list, named_sources
+from covstudy.arrays import Floats, Indices
 from covstudy.errors import InputError
-from covstudy.matching.protocol import Comparisons
+from covstudy.imagestats.measurements import Measurements
+from covstudy.inputs import Dataset
+from covstudy.matching.comparers import Comparer, ScoreList, Vectors
+from covstudy.matching.protocol import Protocol
 
-MAX_TRAINING_IMAGES = 5000
-MIN_SUBJECTS_TO_CROSS_FIT = 4
-
-
-@dataclass
-class Matches:
-    """What one matcher made of a set of comparisons. NaN marks a failure to acquire.
-
-    Attributes
-    ----------
-    distance, rank : ndarray of shape (n_pairs,)
-    impostor, impostor_distance : ndarray of shape (n_images,)
-        Each probe's closest image of another subject; -1 and NaN where there is none.
-    impostor_sample : ndarray
-        Distances of the `n_impostors` comparisons between subjects, or an even sample of them.
-    threshold, fmr : float
-        The threshold for the false match rate that was asked for, and the rate that it reaches.
-    acquired : tuple of two ndarrays
-        The probes and the targets of the comparisons between subjects that have a score: all
-        probes with all targets if `acquired_all`, else each probe with the target beside it.
-    false_matches : callable
-        Given a threshold, yields the probes and targets of the false matches, block by block.
-    """
-
-    distance: Floats
-    rank: NDArray[np.floating]
-    impostor: Indices
-    impostor_distance: Floats
-    impostor_sample: NDArray[np.floating]
-    n_impostors: int
-    threshold: float
-    fmr: float
-    acquired: tuple[Indices, Indices]
-    acquired_all: bool
-    false_matches: Callable[[float], Iterator[tuple[Indices, Indices]]]
+METRICS = ("cosine", "euclidean")
+# Past this many multiplications, embeddings are compared in single precision, at twice the speed.
+DOUBLE_PRECISION_WORK = 5e10
 
 
-class Matcher(Protocol):
-    def match(self, comparisons: Comparisons, fmr: float | None, sample: bool, map: Map) -> Matches:
-        """Score the comparisons. `sample` asks for `impostor_sample`, which may else be empty."""
-
-    def matrix(self, images: Indices, n_images: int) -> Floats:
-        """Return the distances among some of the study's `n_images`; NaN where there is none."""
-
-
-@dataclass(frozen=True)
-class ScoreList:
-    """The user's scores, as distances under ascending `Comparisons` keys."""
-
-    keys: NDArray[np.int64]
-    distances: Floats
-
-    def match(self, comparisons: Comparisons, fmr: float | None, sample: bool, map: Map) -> Matches:
-        assert comparisons.listed is not None
-        distances = self.distances
-        if len(comparisons.listed) < len(self.keys):
-            distances = distances[np.searchsorted(self.keys, comparisons.listed)]
-        return _match_listed(comparisons, distances, fmr)
-
-    def matrix(self, images: Indices, n_images: int) -> Floats:
-        wanted = images[:, None] * n_images + images
-        found = self.keys.searchsorted(wanted).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[found] == wanted, self.distances[found], np.nan)
-
-
-@dataclass(frozen=True)
-class Vectors:
-    """A vector per image, and a way to compare them: a trained engine's, or a plain metric."""
-
+class TrainingSet(NamedTuple):
     vectors: NDArray[np.floating]
-    usable: Flags
-    make_scorer: Callable[[NDArray, NDArray], bic.Scorer]
-
-    def match(self, comparisons: Comparisons, fmr: float | None, sample: bool, map: Map) -> Matches:
-        probes = np.flatnonzero(comparisons.is_probe & self.usable)
-        gallery = np.flatnonzero(comparisons.in_gallery & self.usable)
-        symmetric = np.array_equal(probes, gallery)
-        probe_vectors = self._take(probes)
-        scorer = self.make_scorer(
-            probe_vectors, probe_vectors if symmetric else self._take(gallery)
-        )
-
-        def acquired(probe: Indices, target: Indices) -> tuple[Flags, Indices, Indices]:
-            scored = self.usable[probe] & self.usable[target]
-            return scored, probes.searchsorted(probe[scored]), gallery.searchsorted(target[scored])
-
-        if not comparisons.whole_gallery:
-            scored, rows, columns = acquired(*comparisons.listed_images)
-            distances = bic.pick(scorer, len(probes), len(gallery), rows, columns, map=map)
-            return _match_listed(comparisons, _spread(distances, scored, len(scored)), fmr)
-
-        subjects = comparisons.subject[probes], comparisons.subject[gallery]
-        scored, rows, columns = acquired(*comparisons.pairs)
-        found = bic.search(
-            scorer, *subjects, rows, columns, fmr=fmr, sample=sample, symmetric=symmetric, map=map
-        )
-        impostor = np.full(len(self.usable), -1)
-        impostor[probes] = np.append(gallery, -1)[found.impostor]
-        return Matches(
-            distance=_spread(found.distance, scored, len(scored)),
-            rank=_spread(found.rank, scored, len(scored)),
-            impostor=impostor,
-            impostor_distance=_spread(found.impostor_distance, probes, len(impostor)),
-            impostor_sample=found.impostor_sample,
-            n_impostors=found.n_impostors,
-            threshold=found.threshold,
-            fmr=found.fmr,
-            acquired=(probes, gallery),
-            acquired_all=True,
-            false_matches=lambda threshold: (
-                (probes[rows], gallery[columns])
-                for rows, columns in bic.false_matches(
-                    scorer, *subjects, threshold, symmetric=symmetric, map=map
-                )
-            ),
-        )
-
-    def matrix(self, images: Indices, n_images: int) -> Floats:
-        usable, matrix = self.usable[images], np.full((len(images), len(images)), np.nan)
-        if usable.any():
-            vectors = self.vectors[images[usable]]
-            matrix[np.ix_(usable, usable)] = self.make_scorer(vectors, vectors)(slice(None))
-        return matrix
-
-    def _take(self, positions: Indices) -> NDArray[np.floating]:
-        return self.vectors if len(positions) == len(self.vectors) else self.vectors[positions]
+    subject: Indices
 
 
-def _match_listed(comparisons: Comparisons, distances: Floats, fmr: float | None) -> Matches:
-    (probe, target), mated = comparisons.listed_images, comparisons.listed_is_mated
-    found = bic.listed_search(probe, mated, distances)
-    impostor = np.full(len(comparisons.subject), -1)
-    impostor[: len(found.impostor)] = np.where(found.impostor < 0, -1, target[found.impostor])
-    scored = ~mated & ~np.isnan(distances)
-    probe, target, impostors = probe[scored], target[scored], distances[scored]
-    threshold = reached = np.nan
-    if fmr is not None and len(impostors):
-        threshold = bic.threshold_at_fmr(impostors, fmr)
-        reached = float(np.mean(impostors <= threshold))
-    return Matches(
-        distance=distances[mated],
-        rank=found.rank if comparisons.whole_gallery else np.full(len(found.rank), np.nan),
-        impostor=impostor,
-        impostor_distance=_spread(
-            found.impostor_distance, slice(len(found.impostor)), len(impostor)
-        ),
-        impostor_sample=impostors,
-        n_impostors=len(impostors),
-        threshold=threshold,
-        fmr=reached,
-        acquired=(probe, target),
-        acquired_all=False,
-        false_matches=lambda limit: iter([(probe[impostors <= limit], target[impostors <= limit])]),
-    )
+@dataclass(frozen=True)
+class Matcher(ABC):
+    """Something that compares faces. A new kind is a subclass, and a line in `choose_matchers`."""
+
+    name: str
+    option: ClassVar[str]  # The option that brings it, which `study.json` records.
+    is_trained: ClassVar[bool] = False
+
+    @property
+    def gives_scores(self) -> bool:
+        return True
+
+    @property
+    def file(self) -> inputs.Embeddings | inputs.Scores | None:
+        """What the user brought, whose names are joined to the study's images."""
+        return None
+
+    def listed(self, dataset: Dataset) -> NDArray[np.int64] | None:
+        """Return the ascending keys of the comparisons that it can make, or None for all."""
+        return None
+
+    @abstractmethod
+    def comparer(
+        self,
+        dataset: Dataset,
+        measured: Measurements,
+        protocol: Protocol,
+        training: TrainingSet | None,
+    ) -> Comparer:
+        """Get ready to compare the images. One that `is_trained` learns from `training`."""
 
 
-def _spread(values: NDArray, where: Flags | Indices | slice, size: int) -> Floats:
-    spread = np.full(size, np.nan)
-    spread[where] = values
-    return spread
+@dataclass(frozen=True)
+class TrainedVectors(Vectors):
+    """The faces' pixels, as a trained engine compares them."""
+
+    engine: bic.Engine
 
 
-def split_in_halves(subject: Indices, usable: Flags, seed: int, where: str) -> Indices:
-    """Return 0 or 1 per image. Each subject is in one half, and both get subjects with mates."""
-    has_mates = np.bincount(subject, usable) > 1
-    if has_mates.sum() < MIN_SUBJECTS_TO_CROSS_FIT:
-        raise InputError(
-            f"{where} has too few subjects with two or more images: {has_mates.sum()}. The engines "
-            f"train on one half of the subjects and rank the other, which takes at least "
-            f"{MIN_SUBJECTS_TO_CROSS_FIT}. Add subjects, or train on another set with --train."
-        )
-    shuffled = np.random.default_rng(seed).permutation(len(has_mates))
-    half = np.empty(len(shuffled), np.intp)
-    half[shuffled[np.argsort(~has_mates[shuffled], kind="stable")]] = np.arange(len(half)) % 2
-    return half[subject]
+@dataclass(frozen=True)
+class EngineMatcher(Matcher):
+    """One of `bic`'s engines. A copy of it is trained for each half."""
 
+    engine: bic.Engine
+    option = "--matcher"
+    is_trained = True
 
-def training_sample(subject: Indices, allowed: Flags, seed: int) -> Indices:
-    """Return the allowed images or, past the most that engines need, those of some subjects."""
-    sizes = np.bincount(subject, allowed)
-    shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    chosen = shuffled[sizes[shuffled].cumsum() - sizes[shuffled] < MAX_TRAINING_IMAGES]
-    return np.flatnonzero(allowed & np.isin(subject, chosen))
+    @property
+    def gives_scores(self) -> bool:
+        return not isinstance(self.engine, bic.Hybrid)
 
-
-def check_engine_names(names: list[str]) -> None:
-    for name in names:
-        if name not in bic.ENGINES:
+    def comparer(
+        self,
+        dataset: Dataset,
+        measured: Measurements,
+        protocol: Protocol,
+        training: TrainingSet | None,
+    ) -> Comparer:
+        assert training is not None
+        try:
+            engine = deepcopy(self.engine).fit(*training)
+        except ValueError as error:
             raise InputError(
-                f"--matcher {name} is not a built-in engine. Choose from {', '.join(bic.ENGINES)}; "
-                "or bring your own with --embeddings, --similarities or --distances."
+                f"{self.name} cannot be trained on these {len(training.subject)} images: {error} "
+                "Add images, or train on another set with --train."
+            ) from None
+        return TrainedVectors(measured.vectors, measured.has_face, engine.scorer, engine)
+
+
+@dataclass(frozen=True)
+class EmbeddingMatcher(Matcher):
+    embeddings: inputs.Embeddings
+    metric: str
+    option = "--embeddings"
+
+    @property
+    def file(self) -> inputs.Embeddings:
+        return self.embeddings
+
+    def comparer(
+        self,
+        dataset: Dataset,
+        measured: Measurements,
+        protocol: Protocol,
+        training: TrainingSet | None,
+    ) -> Comparer:
+        given = self.embeddings.vectors
+        work = len(dataset) ** 2 * given.shape[1]
+        precision = np.float64 if work < DOUBLE_PRECISION_WORK else np.float32
+        vectors: NDArray = given[dataset.entries[self.name]].astype(precision, copy=False)
+        usable = np.asarray(vectors.any(axis=1))
+        if not usable.any():
+            raise InputError(
+                f"Every embedding in {self.embeddings.name} is empty or zero. Make them again."
+            )
+        return Vectors(vectors, usable, partial(bic.vector_scorer, metric=self.metric))
+
+
+@dataclass(frozen=True)
+class DistanceMatcher(Matcher):
+    scores: inputs.Scores
+    option = "--distances"
+    opposite: ClassVar[str] = "--similarities"
+    sign: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if self.scores.is_distance is (self.sign < 0):
+            raise InputError(
+                f"{self.scores.name} says that it holds {self.opposite[2:]}. "
+                f"Give it to {self.opposite}."
+            )
+
+    @property
+    def file(self) -> inputs.Scores:
+        return self.scores
+
+    def listed(self, dataset: Dataset) -> NDArray[np.int64]:
+        keys = self._keys(dataset)
+        return np.sort(keys[keys >= 0])
+
+    def comparer(
+        self,
+        dataset: Dataset,
+        measured: Measurements,
+        protocol: Protocol,
+        training: TrainingSet | None,
+    ) -> Comparer:
+        keys = self._keys(dataset)
+        order = np.argsort(keys)[np.count_nonzero(keys < 0) :]
+        scores = ScoreList(keys[order], self.sign * self.scores.score[order])
+        distances, mated = scores.of(protocol), protocol.listed_is_mated
+        scored = ~np.isnan(distances)
+        self._check_direction(distances[scored & mated], np.sort(distances[scored & ~mated]))
+        return scores
+
+    def _keys(self, dataset: Dataset) -> NDArray[np.int64]:
+        """Return each comparison's key, or -1 if one of its images is not in the dataset."""
+        row = np.full(len(self.scores.images), -1)
+        row[dataset.entries[self.name]] = np.arange(len(dataset))
+        probe, target = row[self.scores.probe], row[self.scores.target]
+        return np.where((probe < 0) | (target < 0), -1, probe * len(dataset) + target)
+
+    def _check_direction(self, mated: Floats, impostors: Floats) -> None:
+        """Refuse scores whose mated pairs are clearly worse than their ascending impostors."""
+        if not len(mated) or not len(impostors):
+            return
+        closer = sum(impostors.searchsorted(mated, side).mean() for side in ("left", "right")) / 2
+        excess = closer / len(impostors) - 0.5
+        chance = np.sqrt((1 / len(mated) + 1 / len(impostors)) / 12)  # Mann-Whitney's error.
+        if excess > max(0.05, 2.5 * chance):
+            raise InputError(
+                f"Read as {self.option[2:]}, {self.name}'s scores put an impostor ahead of a mate "
+                f"{0.5 + excess:.0%} of the time, so they seem to point the other way. "
+                f"Give them to {self.opposite} instead of {self.option}."
             )
 
 
-def train(name: str, vectors: NDArray[np.floating], subject: Indices) -> bic.Engine:
-    try:
-        return bic.ENGINES[name]().fit(vectors, subject)
-    except ValueError as error:
+class SimilarityMatcher(DistanceMatcher):
+    option, opposite, sign = "--similarities", "--distances", -1
+
+
+def choose_matchers(
+    matcher: Engines | None,
+    embeddings: EmbeddingSources | None,
+    similarities: ScoreSources | None,
+    distances: ScoreSources | None,
+    metric: str,
+    default: Sequence[str],
+) -> list[Matcher]:
+    """Read the matchers that the options name, engines first, or take the `default` engines."""
+    if metric not in METRICS:
+        raise InputError(f"--metric is {metric}. Give {' or '.join(METRICS)}.")
+    if metric != METRICS[0] and not embeddings:
+        raise InputError("--metric says how --embeddings are compared. Give some, or leave it out.")
+    own: list[Matcher] = [
+        EmbeddingMatcher(name, inputs.read_embeddings(source), metric)
+        for name, source in named_sources("--embeddings", embeddings)
+    ]
+    for kind, named in ((SimilarityMatcher, similarities), (DistanceMatcher, distances)):
+        for name, source in named_sources(kind.option, named):
+            own.append(kind(name, inputs.read_scores(source)))
+    matchers = [*_engines(matcher or ([] if own else default)), *own]
+    _check_names([item.name for item in matchers])
+    return matchers
+
+
+def files_of(matchers: Sequence[Matcher]) -> dict[str, inputs.Embeddings | inputs.Scores]:
+    return {matcher.name: matcher.file for matcher in matchers if matcher.file is not None}
+
+
+def _engines(given: Engines) -> list[Matcher]:
+    if isinstance(given, Mapping):
+        return [EngineMatcher(str(name), _engine(item)) for name, item in given.items()]
+    items = dict.fromkeys(
+        item.lower() if isinstance(item, str) else item for item in as_list(given)
+    )
+    return [
+        EngineMatcher(item if isinstance(item, str) else type(item).__name__, _engine(item))
+        for item in items
+    ]
+
+
+def _engine(given: str | bic.Engine) -> bic.Engine:
+    if isinstance(given, bic.Engine):
+        return given
+    if not isinstance(given, str) or given not in bic.ENGINES:
         raise InputError(
-            f"{name} cannot be trained on these {len(vectors)} images: {error} "
-            "Add images, or train on another set with --train."
-        ) from None
+            f"--matcher {given} is not a built-in engine. Choose from {', '.join(bic.ENGINES)}; "
+            "or bring your own with --embeddings, --similarities or --distances."
+        )
+    return bic.ENGINES[given]()
+
+
+def _check_names(names: list[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"Two matchers are named {name}. Give each a name of its own.")
+        if not name.isprintable():
+            raise InputError(f"{name!a} cannot name a matcher. Choose a name in plain letters.")
+        if not name.strip() or " vs " in f" {name} " or "|" in name:
+            raise InputError(f'"{name}" cannot name a matcher. Choose a name without "vs" or "|".')

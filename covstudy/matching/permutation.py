@@ -10,9 +10,9 @@ import pandas as pd
 import bic
 from covstudy.analysis.identification import draw_replicates, paired_table, permutation_table
 from covstudy.arrays import Flags, Indices
-from covstudy.matching.matchers import Vectors
-from covstudy.matching.protocol import Comparisons
-from covstudy.matching.training import Lineup
+from covstudy.matching.matchers import TrainedVectors
+from covstudy.matching.protocol import Protocol
+from covstudy.matching.training import ReadyMatchers
 from covstudy.workers import Workers
 
 MAX_SUBJECTS = 1000  # In one gallery. Their matrix of distances then takes 128 MB.
@@ -21,13 +21,13 @@ COLUMNS = ["matcher", "rank", "mean", "mode", "lower", "upper"]
 
 
 def permute(
-    lineup: Lineup, n_trials: int, seed: int, workers: Workers
+    ready: ReadyMatchers, has_face: Flags, n_trials: int, seed: int, workers: Workers
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
     """Return what was done and its tables or, under "impossible", why nothing was."""
-    allowed = [half.is_probe & half.in_gallery for half in lineup.halves]
-    if lineup.engines:
-        allowed = [flags & lineup.faces.measured for flags in allowed]
-    subject = lineup.halves[0].subject
+    allowed = [half.is_probe & half.in_gallery for half in ready.protocol.halves]
+    if ready.training:
+        allowed = [flags & has_face for flags in allowed]
+    subject = ready.protocol.subject
     n_replicates, n_eligible = _replicates(subject, allowed)
     if not n_replicates:
         return _impossible("too few subjects have two images that can each be probe and target")
@@ -37,7 +37,7 @@ def permute(
         np.sort(draw_replicates(subject, flags, n_replicates, MAX_SUBJECTS, rng))
         for flags in allowed
     ]
-    if not all(map(_all_scored, lineup.halves, drawn)):
+    if not all(map(_all_scored, ready.protocol.halves, drawn)):
         return _impossible("the scores do not compare every image with every other")
 
     sizes = [len(images) for images in drawn]
@@ -45,8 +45,8 @@ def permute(
         bic.permutation_trials(size, n_replicates, n_trials, int(rng.integers(2**32)))
         for size in sizes
     ]
-    count = partial(_counts, lineup, drawn, trials, min(max(sizes), MAX_RANK))
-    names = list(lineup.matchers)
+    count = partial(_counts, ready, drawn, trials, min(max(sizes), MAX_RANK))
+    names = list(ready.comparers)
     counts = dict(zip(names, workers.map("Permuting")(count, names), strict=True))
     tables = {"permutation": permutation_table(counts, sum(sizes))}
     if len(names) > 1:
@@ -74,7 +74,7 @@ def _replicates(subject: Indices, allowed: list[Flags]) -> tuple[int, int]:
     return 0, 0
 
 
-def _all_scored(half: Comparisons, images: Indices) -> bool:
+def _all_scored(half: Protocol, images: Indices) -> bool:
     if half.listed is None:
         return True
     probe, target = half.listed_images
@@ -83,14 +83,13 @@ def _all_scored(half: Comparisons, images: Indices) -> bool:
 
 
 def _counts(
-    lineup: Lineup, drawn: list[Indices], trials: list[bic.Trials], max_rank: int, name: str
+    ready: ReadyMatchers, drawn: list[Indices], trials: list[bic.Trials], max_rank: int, name: str
 ) -> Indices:
     """Return the probes recognised by trial and rank, summed over the halves."""
-    counts, n_images = [], len(lineup.tested.images)
-    for number, matcher in enumerate(lineup.matchers[name]):
+    counts, n_images = [], len(ready.protocol.subject)
+    for number, matcher in enumerate(ready.comparers[name]):
         images, dealt = drawn[number].ravel(), trials[number]
-        engine = lineup.engines[name][number] if name in lineup.engines else None
-        if isinstance(engine, bic.Hybrid) and isinstance(matcher, Vectors):
+        if isinstance(matcher, TrainedVectors) and isinstance(engine := matcher.engine, bic.Hybrid):
             first, second = (
                 replace(matcher, make_scorer=stage.scorer).matrix(images, n_images)
                 for stage in (engine.first, engine.second)

@@ -13,12 +13,16 @@ from covstudy.errors import MAX_PAIRS, refuse_beyond
 
 
 @dataclass(frozen=True)
-class Comparisons:
-    """Every probe with every gallery image, or only those that a score list names.
+class Protocol:
+    """Every probe with every gallery image of its half, or only the comparisons that are listed.
 
     Attributes
     ----------
     subject, is_probe, in_gallery : ndarray of shape (n_images,)
+    is_template : ndarray of shape (n_images,)
+        Enrolled models and unlabelled probes, which have a name but no image.
+    half : ndarray of shape (n_images,) or None
+        0 or 1 where engines are trained on one half of the subjects and score the other.
     listed : ndarray or None
         The listed comparisons as ascending keys, probe * n_images + target.
     """
@@ -26,7 +30,21 @@ class Comparisons:
     subject: Indices
     is_probe: Flags
     in_gallery: Flags
+    is_template: Flags
+    half: Indices | None = None
     listed: NDArray[np.int64] | None = None
+
+    @cached_property
+    def halves(self) -> list[Self]:
+        """The parts that are searched apart: two, or the whole."""
+        if self.half is None:
+            return [self]
+        whole = replace(self, half=None)
+        return [whole.restricted(self.half == n, self.half == n) for n in (0, 1)]
+
+    @property
+    def has_ranks(self) -> bool:
+        return all(half.whole_gallery for half in self.halves)
 
     def restricted(self, probes: Flags, gallery: Flags) -> Self:
         """Keep the comparisons of these probes with these gallery images."""

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from covstudy.errors import some
 from covstudy.render import charts, wording
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
@@ -68,7 +69,10 @@ def _environment(escape: bool) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= FILTERS | {"column": lambda rows, name: [row[name] for row in rows]}
+    environment.filters |= FILTERS | {
+        "some": some,
+        "column": lambda rows, name: [row[name] for row in rows],
+    }
     environment.globals |= {
         "charts": charts,
         "wording": wording,

@@ -102,11 +102,21 @@ def _histogram(axes: Axes, distribution: Any) -> None:
 
 
 def _box_plots(axes: Axes, distribution: Any) -> None:
-    for place, (box, colour) in enumerate(zip(distribution.boxes, COLOURS, strict=True)):
-        first, lower, median, upper, last = box
-        axes.hlines(-place, first, last, color="0.15", linewidth=0.8, zorder=1)
-        axes.barh(-place, upper - lower, 0.6, lower, color=colour, edgecolor="0.15", linewidth=0.8)
-        axes.vlines(median, -place - 0.3, -place + 0.3, color="0.15")
+    parts, line = ("whislo", "q1", "med", "q3", "whishi"), {"color": "0.15", "linewidth": 0.8}
+    drawn = axes.bxp(
+        [dict(zip(parts, box, strict=True)) for box in distribution.boxes],
+        positions=[0, -1],
+        widths=0.6,
+        orientation="horizontal",
+        patch_artist=True,
+        showcaps=False,
+        showfliers=False,
+        manage_ticks=False,
+        whiskerprops=line,
+        medianprops=line | {"linewidth": 1.5},
+    )
+    for box, colour in zip(drawn["boxes"], COLOURS, strict=True):
+        box.set(facecolor=colour, edgecolor="0.15", linewidth=0.8)
     axes.set(yticks=[], ylim=(-1.6, 0.6))
     sns.despine(ax=axes, left=True)
 

@@ -38,6 +38,16 @@ def rows(tables: Mapping[str, pd.DataFrame], name: str, **equal: Any) -> list[Ro
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
+def images_shown(tables: Mapping[str, pd.DataFrame]) -> set[str]:
+    """Return the images whose faces the report shows, if it may."""
+    return {
+        name
+        for table in map(tables.__getitem__, ("hardest_images", "hardest_pairs", "suspects"))
+        for column in table.columns.intersection(["image", "probe", "target", "impostor"])
+        for name in table[column].dropna()
+    }
+
+
 @dataclass
 class Section:
     """All that the report says about one question."""

@@ -140,7 +140,7 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
         and "weakest" not in about["settings"]
         and min(n_a, n_b) < 0.1 * rates["pairs"]
     ):
-        weakest = " To study its weakest pairs instead, run again with --weakest 0.1."
+        weakest = " To study its weakest pairs instead, use `covstudy analyze` with --weakest 0.1."
     alone = rates["kind"] == "failure"
     few_subjects = not counts["tested"] and any("group B" in reason for reason in untested)
     if alone and n_b < n_a and (few_subjects or (n_b < FEW and not n_findings)):
@@ -149,7 +149,7 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
     if alone and rates["rate"] > NEARLY_ALL and "fmr" in about["settings"]:
         return (
             "Nearly every pair fails at this threshold, which leaves little to compare. To study "
-            "the weakest pairs, run again with --weakest 0.2 or a larger --fmr."
+            "the weakest pairs, use `covstudy analyze` with --weakest 0.2 or a larger --fmr."
         )
     if n_findings:
         return ""
@@ -185,6 +185,12 @@ def notes(about: About) -> list[str]:
     """Return what a reader must know about the inputs and the protocol."""
     said = list(about["notes"])
     counts, settings, training = about["counts"], about["settings"], about.get("training")
+    if "questions" in about and about["versions"]["covstudy"] == "0.1.0":
+        said.append(
+            "These results are those of covstudy 0.1.0, whose p-values for rare yes/no values and "
+            "within subjects were too small. `covstudy analyze` gives them again by the methods "
+            "that this page describes."
+        )
     own = [name for name, option in about["matchers"].items() if option != "--matcher"]
     if training and own and counts["skipped"]:
         said.append(

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from covstudy.analysis import screening
-from covstudy.analysis.covariates import as_predictors, belongs_to_subjects, features_of
+from covstudy.analysis.covariates import as_predictors, features_of
 from covstudy.analysis.distributions import MAX_CARDS, cards, describe
 from covstudy.analysis.questions import Question, ask
+from covstudy.kinds import belongs_to_subjects
 
 
 def examine(columns, in_a, subject):

@@ -95,7 +95,9 @@ def test_predict_takes_dates_codes_and_paths_as_the_user_writes_them(screened):
 def test_numbers_that_an_earlier_study_stored_as_measures_stay_so(screened):
     loaded = covstudy.load(screened.folder)
     pairs = loaded.pairs.astype({"row": float, "site": float})
-    features = covstudy.Study(loaded.about, loaded.tables | {"pairs": pairs}).features
+    features = (
+        covstudy.Study(loaded.about, loaded.tables | {"pairs": pairs}).observations().features
+    )
     assert list(features.columns["row"]) == list(pairs["row"])
     assert "site=5" not in features.columns
 

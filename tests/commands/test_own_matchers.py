@@ -56,7 +56,7 @@ def test_euclidean_embeddings_give_euclidean_distances(people):
 
 
 def test_single_precision_keeps_the_threshold_and_its_count_together(people, monkeypatch):
-    monkeypatch.setattr("covstudy.inputs.joins.DOUBLE_PRECISION_WORK", 0)
+    monkeypatch.setattr("covstudy.matching.matchers.DOUBLE_PRECISION_WORK", 0)
     them = people()
     study = covstudy.run(embeddings={"e": them.embeddings}, metadata=them.table, fmr=0.01)
     row = study.tables["thresholds"].iloc[0]

@@ -81,7 +81,7 @@ def test_eyes_do_not_serve_another_file_of_the_same_name(drawn, listing, tmp_pat
 
 
 def test_a_large_training_set_is_sampled_by_whole_subjects(drawn, monkeypatch):
-    monkeypatch.setattr("covstudy.matching.matchers.MAX_TRAINING_IMAGES", 20)
+    monkeypatch.setattr("covstudy.matching.training.MAX_TRAINING_IMAGES", 20)
     study = covstudy.run(drawn / "faces.csv", matcher=PCA)
     assert study.about["training"]["images"] == [24, 24]
 

@@ -15,7 +15,7 @@ from PIL import Image, ImageFile
 
 import covstudy
 from covstudy.errors import InputError
-from covstudy.imagestats import Recipe, eyes, measuring, usual_eyes
+from covstudy.imagestats import Recipe, batch, cascades, usual_eyes
 from covstudy.inputs import EYE_COLUMNS, read_source
 
 ARCFACE_EYES = np.array([38.3, 51.6, 73.5, 51.6])
@@ -119,9 +119,9 @@ def test_a_study_records_what_it_learned_for_the_report_and_for_predict(
     assert shown == pytest.approx(study.images.set_index("image")["MEAN_WHOLE"][name], rel=0.2)
 
     study, recipes = covstudy.diagnose(study), set()
-    frame_crop = measuring.frame_crop
+    frame_crop = batch.frame_crop
     monkeypatch.setattr(
-        measuring, "frame_crop", lambda file, *how: recipes.add(how) or frame_crop(file, *how)
+        batch, "frame_crop", lambda file, *how: recipes.add(how) or frame_crop(file, *how)
     )
     dark = write_set(tmp_path / "dark", crops[:2].astype(np.uint16))
     pairs = pd.DataFrame({"probe": ["s00/00.png"], "target": ["s00/01.png"]})
@@ -135,7 +135,7 @@ def test_a_study_that_records_nothing_used_16_bits_and_resized():
 
 def test_only_finding_eyes_needs_the_cascades(crops, monkeypatch):
     monkeypatch.delattr(cv2, "CascadeClassifier")
-    monkeypatch.setattr(eyes, "_cascades", type(eyes._cascades)())
+    monkeypatch.setattr(cascades, "_cascades", type(cascades._cascades)())
     source = (crops[:2], "ab")
 
     assert len(covstudy.measure(source, eyes="38,52,74,52")) == 2

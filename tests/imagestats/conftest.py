@@ -34,7 +34,7 @@ def values(measure):
 
     def run(*arguments, **settings):
         result = measure(*arguments, **settings)
-        assert not result.problem
+        assert not result.reason
         return {p.name: value for p, value in zip(PREDICTORS, result.values, strict=True)}
 
     return run
@@ -47,7 +47,7 @@ def face_of(measure):
     def run(*arguments, **settings):
         seen = []
         result = measure(*arguments, extra={"spy": lambda f: seen.append(f) or 0}, **settings)
-        assert not result.problem
+        assert not result.reason
         return seen[0].astype(float)
 
     return run

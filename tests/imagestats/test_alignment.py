@@ -85,7 +85,7 @@ def test_impossible_eyes_are_reported(measure, texture, tmp_path, eyes, problem)
 
     result = measure(tmp_path / "a.jpg", eyes, shrink=5)
 
-    assert result.problem.startswith(problem)
+    assert result.reason.startswith(problem)
     assert np.isnan(result.values).all() and result.vector is None
 
 

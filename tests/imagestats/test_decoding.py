@@ -74,7 +74,7 @@ def test_arrays_of_any_usual_type_give_the_same_face(face_of, texture, convert):
     [np.zeros(9), np.zeros((3, 9, 9)), np.zeros((0, 9)), np.full((9, 9), np.nan), -np.eye(9)],
 )
 def test_arrays_that_are_no_image_are_reported(measure, pixels):
-    assert measure(pixels).problem.startswith("unreadable")
+    assert measure(pixels).reason.startswith("unreadable")
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])
@@ -106,7 +106,7 @@ def test_a_file_cut_short_is_reported(measure, texture, tmp_path, kind):
     whole = encoded(texture(), kind)
     (tmp_path / "a").write_bytes(whole[: len(whole) // 2])
 
-    assert measure(tmp_path / "a").problem == "truncated image file"
+    assert measure(tmp_path / "a").reason == "truncated image file"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -120,8 +120,8 @@ def test_garbled_files_are_measured_or_reported(measure, texture, tmp_path, kind
         garbled[rng.integers(300, size=6)] = rng.integers(256, size=6)
         (tmp_path / "a").write_bytes(garbled.tobytes())
         result = measure(tmp_path / "a", shrink=5)
-        assert result.problem or np.isfinite(result.vector).all()
-        problems.append(result.problem)
+        assert result.reason or np.isfinite(result.vector).all()
+        problems.append(result.reason)
 
     assert any(problems) and not any(str(tmp_path) in problem for problem in problems)
 
@@ -146,7 +146,7 @@ def test_an_unusable_file_gives_its_reason(measure, tmp_path, content, problem):
 
     result = measure(tmp_path / "a.png")
 
-    assert result.problem.startswith(problem) and np.isnan(result.values).all()
+    assert result.reason.startswith(problem) and np.isnan(result.values).all()
 
 
 def test_sfi_pixels_are_used_as_they_are(measure, values, tmp_path):
@@ -165,7 +165,7 @@ def test_sfi_pixels_are_used_as_they_are(measure, values, tmp_path):
 def test_too_many_pixels_are_skipped_from_the_header(measure, tmp_path, side):
     (tmp_path / "a.pgm").write_text(f"P5 {side} {side} 255\n")
 
-    assert measure(tmp_path / "a.pgm").problem.endswith("the limit of 100,000,000")
+    assert measure(tmp_path / "a.pgm").reason.endswith("the limit of 100,000,000")
 
 
 def test_heic_is_read_upright_and_a_cut_one_is_reported(face_of, measure, tmp_path):
@@ -174,14 +174,14 @@ def test_heic_is_read_upright_and_a_cut_one_is_reported(face_of, measure, tmp_pa
     y, x = np.mgrid[:150, :130]
 
     assert abs(face_of(path) - (y + x // 2 + 20)).mean() < 1
-    assert measure(tmp_path / "cut.heic").problem
+    assert measure(tmp_path / "cut.heic").reason
 
 
 @pytest.mark.parametrize("tags", [{254: 1, 330: 8}, {50706: b"\1\4\0\0"}])
 def test_a_raw_files_preview_is_not_taken_for_the_photo(measure, texture, tmp_path, tags):
     (tmp_path / "a.nef").write_bytes(encoded(texture(), "TIFF", tiffinfo=tags))
 
-    assert "camera RAW" in measure(tmp_path / "a.nef").problem
+    assert "camera RAW" in measure(tmp_path / "a.nef").reason
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.ppm"])
@@ -201,7 +201,7 @@ def test_a_fresh_worker_is_silent_and_light(tmp_path):
         from covstudy.imagestats import Job, Recipe, measure_batch
         results = measure_batch([Job(path, path) for path in sys.argv[1:]], Recipe())
         assert warnings.filters == filters
-        print(all(r.problem for r in results), {"pandas", "scipy"} & set(sys.modules))"""
+        print(all(r.reason for r in results), {"pandas", "scipy"} & set(sys.modules))"""
 
     command = [sys.executable, "-c", script, *tmp_path.iterdir()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

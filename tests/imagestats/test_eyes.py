@@ -52,7 +52,7 @@ def test_a_small_face_in_a_large_jpeg_is_found_in_full_size_pixels(drawn, tmp_pa
 def test_no_face_is_made_up(measure, shape):
     noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 
-    assert measure(noise, aligned=False).problem == "no face found"
+    assert measure(noise, aligned=False).reason == "no face found"
 
 
 def test_lfws_marked_eyes_are_found(shared):

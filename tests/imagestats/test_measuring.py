@@ -9,7 +9,7 @@ from numpy.testing import assert_equal
 from PIL import Image
 
 from covstudy.errors import InputError
-from covstudy.imagestats import Job, Recipe, measure_batch, measuring, thumbnail
+from covstudy.imagestats import Job, Recipe, batch, measure_batch, thumbnail
 from covstudy.synthetic import draw_faces
 
 
@@ -44,7 +44,7 @@ def test_batching_threads_and_pickling_change_nothing(jobs, pixels):
 
     with ThreadPoolExecutor(3) as pool:
         assert_same(pool.map(alone, jobs), together)
-    assert sum(not result.problem for result in together) >= 6
+    assert sum(not result.reason for result in together) >= 6
     assert measure_batch([], recipe) == []
 
 
@@ -55,7 +55,7 @@ def test_batching_threads_and_pickling_change_nothing(jobs, pixels):
 def test_known_images_give_the_same_with_less_work(jobs, monkeypatch, recipe, unneeded):
     cold = measure_batch(jobs, recipe)
     cached = [replace(result, extra=None, vector=None) for result in cold]
-    monkeypatch.delattr(measuring, unneeded)
+    monkeypatch.delattr(batch, unneeded)
 
     warm = measure_batch([replace(j, known=k) for j, k in zip(jobs, cached, strict=True)], recipe)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from covstudy.errors import InputError
 from covstudy.inputs import (
     EYE_COLUMNS,
-    folders,
+    directories,
     listing_from_names,
     read_eyes,
     read_image_list,
@@ -42,7 +42,7 @@ def test_a_flat_folder_needs_a_pattern(write, tmp_path):
 
 
 def test_too_many_images_are_refused(write, tmp_path, monkeypatch):
-    monkeypatch.setattr(folders, "MAX_IMAGES", 1)
+    monkeypatch.setattr(directories, "MAX_IMAGES", 1)
     write("", "a/1.png"), write("", "a/2.png")
     for source in (tmp_path, write("path,subject\na,1\nb,1\n")):
         with pytest.raises(InputError, match="limit is 1"):

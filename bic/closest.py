@@ -1,0 +1,84 @@
+"""Keep the closest impostor comparisons, and an even sample of the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bic._types import Floats, Ints
+
+
+class Listed(NamedTuple):
+    """Comparison i sets probe `probe[i]` against gallery image `target[i]`."""
+
+    probe: Ints
+    target: Ints
+    distance: Floats
+
+    def take(self, rows: np.ndarray | slice) -> "Listed":
+        return Listed(self.probe[rows], self.target[rows], self.distance[rows])
+
+
+class Kept(NamedTuple):
+    """Impostor comparisons in ascending order of distance.
+
+    The first `n_closest` are all that are so close. The others are an even sample of the rest.
+    """
+
+    comparisons: Listed
+    n_closest: int
+
+
+def joined(parts: list[Listed]) -> Listed:
+    return Listed(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+class Keeper:
+    """Collects blocks of comparisons in memory that does not grow with their number.
+
+    Parameters
+    ----------
+    most : int
+        How many of the closest to keep. Ties go together, so it may keep fewer.
+    bound : float
+        Every comparison at most this far will be offered as close.
+    """
+
+    def __init__(self, most: int, bound: float = np.inf) -> None:
+        self._most, self.bound = most, bound
+        self._close: list[Listed] = []
+        self._sample: list[Listed] = []
+
+    def add(self, close: Listed, sample: Listed) -> None:
+        self._close.append(close)
+        self._sample.append(sample)
+        if sum(len(part.distance) for part in self._close) > 2 * self._most:
+            self._close = [self._closest()]
+
+    def result(self) -> Kept:
+        closest, sample = self._closest(), joined(self._sample)
+        both = joined([closest, sample.take(sample.distance > np.float64(self.bound))])
+        return Kept(both.take(np.argsort(both.distance)), len(closest.distance))
+
+    def _closest(self) -> Listed:
+        close = joined(self._close)
+        if len(close.distance) > self._most:
+            one_too_many = np.partition(close.distance, self._most)[self._most]
+            self.bound = min(self.bound, float(np.nextafter(one_too_many, -np.inf)))
+        # A float64 scalar keeps NumPy from rounding the bound to the distances' precision.
+        return close.take(close.distance <= np.float64(self.bound))
+
+
+def sampling_step(n_comparisons: int, n_closest: int, n_sampled: int) -> float:
+    """Return how many comparisons each sampled one must stand for."""
+    return max((n_comparisons - n_closest) / n_sampled, 1)
+
+
+def keep_listed(comparisons: Listed, n_closest: int, n_sampled: int) -> Kept:
+    """Keep of listed impostor comparisons what `search` keeps of a whole matrix."""
+    count = len(comparisons.distance)
+    step = sampling_step(count, n_closest, n_sampled)
+    # At random, since a list often repeats its targets with a fixed period.
+    sampled = slice(None) if step == 1 else np.random.default_rng(0).random(count) < 1 / step
+    keeper = Keeper(n_closest)
+    keeper.add(comparisons, comparisons.take(sampled))
+    return keeper.result()

@@ -1,0 +1,146 @@
+"""Apply an analysis's settings to a study: who succeeds, which pairs are tested, in which views."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covstudy.about import About
+from covstudy.analysis.covariates import left_out_notes
+from covstudy.analysis.criteria import CRITERIA, Criterion, Decision, criterion_in
+from covstudy.analysis.evidence import Evidence
+from covstudy.analysis.evidence_files import Arrays, Tables, in_order_of_evidence, stored_evidence
+from covstudy.analysis.pairs import mirrors, sample_per_subject
+from covstudy.analysis.settings import Analysis
+from covstudy.analysis.subsets import passing
+from covstudy.arrays import Flags
+from covstudy.errors import InputError
+from covstudy.kinds import belongs_to_subjects
+
+MATCHER_COLUMNS = ("distance", "rank", "success", "impostor", "impostor_distance")
+
+
+@dataclass(frozen=True)
+class Decided:
+    """A study whose pairs have outcomes. A screened table has no evidence and no decisions."""
+
+    about: About
+    tables: Tables
+    evidence: Evidence | None = None
+    decisions: Mapping[str, Decision] = field(default_factory=dict)
+
+
+def decide(about: About, tables: Tables, arrays: Arrays, analysis: Analysis) -> Decided:
+    """Return the study without its earlier results, and ready for new ones."""
+    if analysis.criterion is None:
+        decided, is_distinct = _rows_of_table(about, tables["pairs"], analysis.where)
+    else:
+        tables = in_order_of_evidence(tables, arrays)
+        decided, is_distinct = _judged(about, tables, arrays, analysis.criterion, analysis.where)
+    about, pairs = decided.about, decided.tables["pairs"]
+    subject = pd.factorize(pairs["subject"])[0]
+    screened = is_distinct.copy()
+    screened[is_distinct], cap = sample_per_subject(
+        subject[is_distinct], analysis.cap, analysis.seed
+    )
+
+    metadata = decided.tables.get("images", pairs)[about["metadata"]]
+    settings: Any = {key: value for key, value in about["settings"].items() if key not in CRITERIA}
+    settings |= {
+        "pairs_per_subject": cap,
+        "pairs_per_subject_given": analysis.cap,
+        "cross": analysis.cross,
+        "seed": analysis.seed,
+    }
+    cautions = left_out_notes(metadata)
+    if analysis.criterion and decided.evidence:
+        settings |= analysis.criterion.setting
+        cautions = analysis.criterion.cautions(decided.evidence, decided.decisions) + cautions
+        cautions += _without_impostors(decided)
+    if analysis.where:
+        settings["where"] = analysis.where
+    earlier = about.get("cautions", [])
+    about = about | {
+        "settings": settings,
+        "counts": about["counts"] | {"pairs": len(pairs), "screened": int(screened.sum())},
+        "notes": [note for note in about["notes"] if note not in earlier] + cautions,
+        "cautions": cautions,
+    }
+    about.pop("diagnosis", None)
+    about.pop("planted", None)
+    pairs = pairs.assign(screened=screened.astype(np.int64))
+    return replace(decided, about=about, tables=decided.tables | {"pairs": pairs})
+
+
+def _rows_of_table(about: About, rows: pd.DataFrame, where: str | None) -> tuple[Decided, Flags]:
+    if where:
+        kept = passing(rows, where, "pairs.csv")
+        about = _of_subset(about, where, kept, "rows", rows["subject"])
+        rows = rows[kept].reset_index(drop=True)
+    return Decided(about, {"pairs": rows}), np.ones(len(rows), bool)
+
+
+def _judged(
+    about: About, tables: Tables, arrays: Arrays, criterion: Criterion, where: str | None
+) -> tuple[Decided, Flags]:
+    """Also flag the pairs that are not merely the mirror image of another."""
+    images, pairs = tables["images"], tables["pairs"]
+    evidence = stored_evidence(list(about["matchers"]), tables, arrays)
+    if criterion != criterion_in(about["settings"]):
+        evidence = replace(evidence, counted={})
+    criterion.check(about["counts"]["whole_gallery"], evidence.without_scores)
+    decisions = {name: criterion.decide(evidence, name) for name in evidence.matchers}
+
+    by_probe = criterion.is_ordered or evidence.has_roles
+    views = ["probe"] if evidence.targets_are_templates else list(criterion.views)
+    of_subjects = belongs_to_subjects(images[about["metadata"]], evidence.subject)
+    column_views = {name: ["value"] if fixed else views for name, fixed in of_subjects.items()}
+    about = about | {
+        "pair_views": views,
+        "by_probe": by_probe,
+        "views": dict.fromkeys(about["measured"], views) | column_views,
+    }
+    if where:
+        chosen = passing(images, where, "images.csv")
+        kept = evidence.pairs_among(chosen)
+        if not kept.any():
+            raise InputError(f"No two images of one subject pass --where {where!r}. Widen it.")
+        about = _of_subset(about, where, chosen, "images", images["subject"])
+        evidence, pairs = evidence.among(chosen), pairs[kept].reset_index(drop=True)
+        decisions = {name: replace(d, success=d.success[kept]) for name, d in decisions.items()}
+
+    success = {f"{name}.success": d.success.astype(np.int64) for name, d in decisions.items()}
+    columns = [f"{name}.{column}" for name in decisions for column in MATCHER_COLUMNS]
+    pairs = pairs.assign(screened=0, **success)
+    pairs = pairs[["probe", "target", "subject", "half", "screened", *columns]]
+    is_distinct = np.ones(len(pairs), bool)
+    if not criterion.is_ordered:
+        scores = np.stack([scored.distance for scored in evidence.matchers.values()])
+        is_distinct = ~mirrors(evidence.probe, evidence.target, scores)
+    kept_tables = {"images": images, "pairs": pairs, "skipped": tables["skipped"]}
+    return Decided(about, kept_tables, evidence, decisions), is_distinct
+
+
+def _of_subset(about: About, where: str, chosen: Flags, unit: str, subjects: pd.Series) -> About:
+    note = (
+        f"This is a subset: the {chosen.sum():,} of {len(chosen):,} {unit}, of "
+        f"{subjects[chosen].nunique():,} subjects, that pass {where}."
+    )
+    if unit == "images":
+        note += " Thresholds and ranks are those of the whole study."
+    else:
+        about = about | {"counts": about["counts"] | {"subjects": subjects[chosen].nunique()}}
+    return about | {"notes": [note, *about["notes"]]}
+
+
+def _without_impostors(decided: Decided) -> list[str]:
+    assert decided.evidence is not None
+    by_score = any(decision.thresholds for decision in decided.decisions.values())
+    if not by_score or all(scored.impostors for scored in decided.evidence.matchers.values()):
+        return []
+    return [
+        "This study kept no scores between different subjects, so it gives no false match rate "
+        "that it had not counted before. Run it again with --fmr to get them."
+    ]

@@ -1,0 +1,226 @@
+"""What the matchers made of a study's comparisons, before any criterion is applied to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+import bic
+from covstudy.analysis.pairs import count_mated_pairs
+from covstudy.arrays import Flags, Floats, Indices
+
+N_CLOSEST, N_SAMPLED = 2_000_000, 1_000_000
+ESTIMATED = "estimated from a sample of the comparisons"  # The note beside such a rate.
+
+
+class Weighted(NamedTuple):
+    """Directed comparisons, each of which stands for `weight` of them."""
+
+    probe: Indices
+    target: Indices
+    weight: Floats
+
+
+@dataclass(frozen=True)
+class Impostors:
+    """One matcher's comparisons between different subjects, in one half of the subjects.
+
+    Attributes
+    ----------
+    probe, target, distance : ndarray of shape (n_kept,)
+        Positions among the images, in ascending order of distance.
+    n_closest : int
+        The first so many are all the comparisons that are so close. The others are an even sample
+        of the rest.
+    count : int
+        How many comparisons there were, kept or not. Failures to acquire are left out.
+    symmetric : bool
+        Whether each is held and counted once for both of its directions.
+    probes, gallery : ndarray
+        If each of some probes met each of some gallery images, their positions. Else empty.
+    """
+
+    probe: NDArray[np.integer]
+    target: NDArray[np.integer]
+    distance: NDArray[np.floating]
+    n_closest: int
+    count: int
+    symmetric: bool
+    probes: Indices
+    gallery: Indices
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.distance) == self.count
+
+    @property
+    def n_directed(self) -> int:
+        return self.count * (1 + self.symmetric)
+
+    @property
+    def sample_weight(self) -> float:
+        """How many comparisons each sampled one stands for."""
+        return (self.count - self.n_closest) / max(len(self.distance) - self.n_closest, 1)
+
+    @cached_property
+    def cumulative(self) -> Floats:
+        """For each kept comparison, how many of all there were up to it."""
+        place = np.arange(1.0, len(self.distance) + 1)
+        sampled = slice(self.n_closest, None)
+        place[sampled] = self.n_closest + (place[sampled] - self.n_closest) * self.sample_weight
+        return place
+
+    def is_exact_at(self, threshold: float) -> bool:
+        """Tell whether this threshold's false matches are all kept, and the next comparison too."""
+        return self.is_complete or self._n_kept_within(threshold) < self.n_closest
+
+    def threshold(self, fmr: float) -> float:
+        return bic.threshold_at_fmr(self.distance, fmr, cumulative=self.cumulative)
+
+    def fmr(self, threshold: float) -> float:
+        if not self.count:
+            return np.nan
+        within = self._n_kept_within(threshold)
+        return float(self.cumulative[within - 1] / self.count) if within else 0.0
+
+    def within(self, threshold: float = np.inf) -> Weighted:
+        """Return the comparisons that match at this threshold, in both directions if symmetric."""
+        kept = slice(self._n_kept_within(threshold))
+        probe, target = self.probe[kept].astype(np.intp), self.target[kept].astype(np.intp)
+        weight = np.where(np.arange(len(probe)) < self.n_closest, 1.0, self.sample_weight)
+        if self.symmetric:
+            return Weighted(np.r_[probe, target], np.r_[target, probe], np.r_[weight, weight])
+        return Weighted(probe, target, weight)
+
+    def among(self, chosen: Flags, subject: Indices) -> Self:
+        """Keep the comparisons between chosen images."""
+        kept = chosen[self.probe] & chosen[self.target]
+        n_closest = int(kept[: self.n_closest].sum())
+        probes, gallery = self.probes[chosen[self.probes]], self.gallery[chosen[self.gallery]]
+        if len(self.probes):
+            count = _count_between_subjects(subject, probes, gallery) // (1 + self.symmetric)
+        else:
+            count = round(n_closest + (kept.sum() - n_closest) * self.sample_weight)
+        lists = {name: getattr(self, name)[kept] for name in ("probe", "target", "distance")}
+        return replace(
+            self, **lists, n_closest=n_closest, count=count, probes=probes, gallery=gallery
+        )
+
+    def _n_kept_within(self, threshold: float) -> int:
+        # Rounded down to the distances' own precision, which spares NumPy a copy of them all.
+        limit = self.distance.dtype.type(threshold)
+        limit = np.nextafter(limit, -np.inf) if float(limit) > threshold else limit
+        return int(self.distance.searchsorted(limit, "right"))
+
+
+def _count_between_subjects(subject: Indices, probes: Indices, gallery: Indices) -> int:
+    is_probe, in_gallery = (np.isin(np.arange(len(subject)), side) for side in (probes, gallery))
+    same_subject = count_mated_pairs(subject, is_probe, in_gallery) + (is_probe & in_gallery).sum()
+    return int(len(probes) * len(gallery) - same_subject)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What one matcher made of the comparisons. NaN marks a failure to acquire.
+
+    Attributes
+    ----------
+    distance, rank : ndarray of shape (n_pairs,)
+    impostor, impostor_distance : ndarray of shape (n_images,)
+        Each probe's closest image of another subject; -1 and NaN where there is none.
+    impostors : list of Impostors
+        One per half. A study that was judged by rank has none.
+    """
+
+    distance: Floats
+    rank: Floats
+    impostor: Indices
+    impostor_distance: Floats
+    impostors: list[Impostors]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The mated pairs of a study, and each matcher's scores.
+
+    Attributes
+    ----------
+    subject : ndarray of shape (n_images,)
+    is_probe, in_gallery, is_template : ndarray of shape (n_images,)
+    probe, target, half : ndarray of shape (n_pairs,)
+        By probe and then target.
+    matchers : dict of name to Scored
+    counted : dict of name to DataFrame
+        Rows of `thresholds.csv`, `false_matches.csv` and `det.csv` that were counted over all
+        comparisons. They hold for the study's own criterion, and serve where the kept
+        comparisons cannot give them exactly.
+    """
+
+    subject: Indices
+    is_probe: Flags
+    in_gallery: Flags
+    is_template: Flags
+    probe: Indices
+    target: Indices
+    half: Indices
+    matchers: dict[str, Scored]
+    counted: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def n_halves(self) -> int:
+        return int(self.half.max()) + 1
+
+    @property
+    def has_roles(self) -> bool:
+        """Whether probes and targets are different images by design."""
+        return not (self.is_probe & self.in_gallery).any()
+
+    @property
+    def targets_are_templates(self) -> bool:
+        """Whether only the probes are images, so that only they can be measured."""
+        return bool(self.is_template[self.target].all() and not self.is_template.all())
+
+    @property
+    def without_scores(self) -> list[str]:
+        """The matchers that gave ranks alone."""
+        return [
+            name
+            for name, scored in self.matchers.items()
+            if np.isnan(scored.distance).all() and not np.isnan(scored.rank).all()
+        ]
+
+    def mated(self, matcher: str, half: int) -> Floats:
+        """Return the distances of the mated pairs that have one."""
+        distance = self.matchers[matcher].distance[self.half == half]
+        return distance[~np.isnan(distance)]
+
+    def impostors(self, matcher: str, half: int) -> Impostors | None:
+        per_half = self.matchers[matcher].impostors
+        return per_half[half] if per_half else None
+
+    def counted_rows(self, table: str, **equal: object) -> pd.DataFrame:
+        rows = self.counted.get(table, pd.DataFrame(columns=list(equal)))
+        return rows[(rows[list(equal)] == pd.Series(equal)).all(axis=1)]
+
+    def pairs_among(self, chosen: Flags) -> Flags:
+        return chosen[self.probe] & chosen[self.target]
+
+    def among(self, chosen: Flags) -> "Evidence":
+        """Keep the comparisons between chosen images. Ranks remain those of the whole gallery."""
+        kept = self.pairs_among(chosen)
+        matchers = {
+            name: replace(
+                scored,
+                distance=scored.distance[kept],
+                rank=scored.rank[kept],
+                impostors=[half.among(chosen, self.subject) for half in scored.impostors],
+            )
+            for name, scored in self.matchers.items()
+        }
+        roles = self.is_probe & chosen, self.in_gallery & chosen, self.is_template
+        pairs = self.probe[kept], self.target[kept], self.half[kept]
+        return Evidence(self.subject, *roles, *pairs, matchers)

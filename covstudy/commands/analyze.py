@@ -1,0 +1,92 @@
+"""`analyze`: answer again from a stored study, with no image or embedding."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from covstudy import arguments as a
+from covstudy.analysis.criteria import criterion_in
+from covstudy.analysis.evidence_files import in_order_of_evidence
+from covstudy.analysis.settings import Analysis
+from covstudy.destinations import check_study_folder
+from covstudy.errors import InputError
+from covstudy.imagestats.recipes import BUILT_IN
+from covstudy.inputs import EYE_COLUMNS, Dataset, with_metadata
+from covstudy.keywords import documented
+from covstudy.study import WITH_PREDICTORS, Study, as_study, saved
+from covstudy.workers import start
+
+
+@documented
+def analyze(
+    study: Study | a.Location,
+    out: a.Location | None = None,
+    *,
+    metadata: a.TableSources | None = None,
+    where: str | None = None,
+    cross: a.Strings | None = None,
+    rank: int | None = None,
+    fmr: float | None = None,
+    weakest: float | None = None,
+    pairs_per_subject: int | str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    quiet: bool = False,
+) -> Study:
+    """Return a new study from this one's evidence: another criterion, more metadata or a subset.
+
+    What is not given stays as the study had it. A subset keeps the whole study's thresholds and
+    ranks. A failure model does not carry over, so `diagnose` the new study if you need one.
+    """
+    study = as_study(study, *WITH_PREDICTORS)
+    used = study.about["settings"]
+    _check_not_a_subset(study, out, where)
+    check_study_folder(out, study.about["kind"], [metadata])
+    criterion = criterion_in({"rank": rank, "fmr": fmr, "weakest": weakest})
+    if study.about["kind"] == "screen":
+        why = "needs a study of pairs, and this one screened a table. Leave it out."
+        given = {criterion.keyword: True} if criterion else {}
+        a.refuse_given(why, metadata=metadata is not None, **given)
+    if pairs_per_subject is None:
+        pairs_per_subject = used.get("pairs_per_subject_given", used["pairs_per_subject"])
+    analysis = Analysis.of(
+        criterion or criterion_in(used),
+        pairs_per_subject,
+        cross or used["cross"],
+        used["seed"] if seed is None else seed,
+        where,
+    )
+    if metadata is not None:
+        study = _with_more_metadata(study, metadata)
+    if cross or not used["cross"]:
+        analysis = analysis.crossing(study.observations().covariates[study.about["metadata"]])
+    with start(jobs, quiet=quiet) as workers:
+        result = study.analysed(analysis, workers)
+    if out is None or not study.came_from(out):
+        result = replace(result, folder=None, stamp=None)
+    return saved(result, out)
+
+
+def _check_not_a_subset(study: Study, out: a.Location | None, where: str | None) -> None:
+    if earlier := study.about["settings"].get("where"):
+        raise InputError(
+            f"{study.folder or 'This study'} is the subset {earlier!r}, and has no evidence of its "
+            "own. Analyse the whole study, and join conditions in --where with `and`."
+        )
+    if where and out is not None and study.came_from(out):
+        raise InputError(f"A subset would replace its own study, {out}. Give -o another folder.")
+
+
+def _with_more_metadata(study: Study, sources: a.TableSources) -> Study:
+    about, tables = study.about, in_order_of_evidence(study.tables, study.arrays)
+    images = tables["images"]
+    marks = {"template": study.arrays["is_template"]} if study.arrays else {}
+    dataset = Dataset(about["source"], images, images[about["metadata"]], marks=marks)
+    dataset = with_metadata(dataset, sources, BUILT_IN, about["measured"])
+    parts = [
+        images[["image", "subject", *EYE_COLUMNS]],
+        dataset.metadata,
+        images[about["measured"]],
+    ]
+    about = about | {"metadata": list(dataset.metadata), "notes": [*about["notes"], *dataset.notes]}
+    return replace(study, about=about, tables=tables | {"images": pd.concat(parts, axis=1)})

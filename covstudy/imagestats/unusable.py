@@ -1,0 +1,67 @@
+"""List the images that could not be measured, or stop if they are too many."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from covstudy.errors import InputError, some
+from covstudy.imagestats.measurements import Measurements
+from covstudy.imagestats.problems import Problem
+from covstudy.inputs import Dataset, shareable
+from covstudy.inputs.names import is_image, stem
+
+MAX_UNUSABLE_SHARE = 0.2
+REMEDIES = {
+    Problem.MISSING: "Check the paths, or name the images' folder with --images. "
+    "To study your scores without the images, leave out SOURCE.",
+    Problem.FORBIDDEN: "Get the right to read them, or leave them out with --exclude.",
+    Problem.DAMAGED: "Mend the files, or leave them out with --exclude.",
+    Problem.FORMAT: "Save them as PNG or JPEG, or leave them out with --exclude.",
+    Problem.TOO_LARGE: "Make them smaller, or leave them out with --exclude.",
+    Problem.NO_FACE: "Give eye positions with --eyes, or --aligned if the faces are already "
+    "cropped.",
+    Problem.EYES: "Give eye positions in pixels of the original images, or leave them out to "
+    "detect them.",
+    Problem.COPY: "Remove the copies, or leave them out with --exclude.",
+}
+
+
+def with_skipped(
+    dataset: Dataset,
+    measured: Measurements,
+    more: str = "",
+    *,
+    named: int = 3,
+    any_share: bool = False,
+) -> Dataset:
+    """Return the dataset with its table of unusable images, and a note that names the first few."""
+    names, unusable = dataset.images["image"], ~measured.usable
+    skipped = pd.DataFrame({"image": names, "reason": measured.reason})[unusable]
+    n_files, n_spare = (
+        dataset.has_file.sum(),
+        _count_spare(names[unusable], names[measured.has_face]),
+    )
+    too_many = len(skipped) - n_spare > MAX_UNUSABLE_SHARE * (n_files - n_spare)
+    if too_many and (not any_share or unusable.all()):
+        commonest = Problem(int(np.bincount(measured.problem[unusable]).argmax()))
+        image, reason = skipped[measured.problem[unusable] == commonest].iloc[0]
+        raise InputError(
+            f"{len(skipped):,} of the {n_files:,} images of {dataset.name} are unusable, which is "
+            f"more than {MAX_UNUSABLE_SHARE:.0%}. For example {image}: {reason}. "
+            f"{REMEDIES[commonest]}"
+        )
+    dataset = replace(dataset, skipped=skipped.reset_index(drop=True))
+    if skipped.empty:
+        return dataset
+    examples = [f"{shareable(image, 2)} ({reason})" for image, reason in skipped.to_numpy()]
+    count = "1 image is" if len(skipped) == 1 else f"{len(skipped):,} images are"
+    return dataset.noting(
+        f"{count} unusable: {some(examples, named, quoted=False)}. {more}".strip()
+    )
+
+
+def _count_spare(skipped: pd.Series, measured: pd.Series) -> int:
+    """Count the skipped photos that were measured in another format, as RAW beside JPEG is."""
+    stems = {stem(name) for name in measured} if len(skipped) else set()
+    return sum(is_image(name) and name.rpartition(".")[0] in stems for name in skipped)

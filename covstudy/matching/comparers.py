@@ -1,0 +1,206 @@
+"""The two forms in which every matcher ends: a vector per image, or a list of scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+import bic
+from bic import Map
+from covstudy.analysis import evidence
+from covstudy.analysis.evidence import Impostors, Scored
+from covstudy.analysis.groups import FalseMatchTally
+from covstudy.arrays import Flags, Floats, Indices, spread
+from covstudy.matching.protocol import Protocol
+
+NOBODY = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a search must find beside the ranks: impostors to keep, and an exact threshold."""
+
+    impostors: bool = False
+    fmr: float | None = None
+
+
+class Comparer(ABC):
+    """Gives the distances within one half of a study."""
+
+    @abstractmethod
+    def search(self, half: Protocol, wanted: Wanted, map: Map) -> tuple[Scored, float]:
+        """Score the comparisons. Also return the threshold for `wanted.fmr`, or NaN."""
+
+    @abstractmethod
+    def count_false_matches(
+        self, half: Protocol, threshold: float, tally: FalseMatchTally, map: Map
+    ) -> int:
+        """Add all impostor comparisons to the tally, and return how many match."""
+
+    @abstractmethod
+    def matrix(self, images: Indices, n_images: int) -> Floats:
+        """Return the distances among some of the study's `n_images`; NaN where there is none."""
+
+
+@dataclass(frozen=True)
+class ScoreList(Comparer):
+    """Distances under the ascending keys of `Protocol.listed`."""
+
+    keys: NDArray[np.int64]
+    distances: Floats
+
+    def search(self, half: Protocol, wanted: Wanted, map: Map) -> tuple[Scored, float]:
+        (probe, target), mated = half.listed_images, half.listed_is_mated
+        distances, n_images = self.of(half), len(half.subject)
+        found = bic.listed_search(probe, mated, distances)
+        searched = slice(len(found.impostor))
+        impostor = np.full(n_images, -1)
+        impostor[searched] = np.where(found.impostor < 0, -1, target[found.impostor])
+        kept, threshold = [], np.nan
+        if wanted.impostors:
+            listed = self._impostors(half)
+            if wanted.fmr is not None:
+                threshold = bic.threshold_at_fmr(listed.distance, wanted.fmr)
+            kept = [_keep_listed(listed, n_images)]
+        rank = np.where(half.whole_gallery, found.rank, np.nan)
+        closest = spread(found.impostor_distance, searched, n_images)
+        return Scored(distances[mated], rank, impostor, closest, kept), threshold
+
+    def count_false_matches(
+        self, half: Protocol, threshold: float, tally: FalseMatchTally, map: Map
+    ) -> int:
+        listed = self._impostors(half)
+        probe, target = np.asarray(listed.probe, np.intp), np.asarray(listed.target, np.intp)
+        matches = listed.distance <= threshold
+        tally.add_listed(probe, target)
+        tally.add_matches(probe[matches], target[matches])
+        return int(matches.sum())
+
+    def matrix(self, images: Indices, n_images: int) -> Floats:
+        wanted = images[:, None] * n_images + images
+        found = self.keys.searchsorted(wanted).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[found] == wanted, self.distances[found], np.nan)
+
+    def of(self, protocol: Protocol) -> Floats:
+        """Return the distances of the protocol's listed comparisons."""
+        assert protocol.listed is not None
+        if len(protocol.listed) == len(self.keys):
+            return self.distances
+        return self.distances[np.searchsorted(self.keys, protocol.listed)]
+
+    def _impostors(self, half: Protocol) -> bic.Listed:
+        listed = bic.Listed(*half.listed_images, self.of(half))
+        return listed.take(~half.listed_is_mated & ~np.isnan(listed.distance))
+
+
+@dataclass(frozen=True)
+class Vectors(Comparer):
+    """A vector per image, and a way to compare them: a trained engine's, or a plain metric."""
+
+    vectors: NDArray[np.floating]
+    usable: Flags
+    make_scorer: Callable[[NDArray, NDArray], bic.Scorer]
+
+    def search(self, half: Protocol, wanted: Wanted, map: Map) -> tuple[Scored, float]:
+        if not half.whole_gallery:
+            return self._as_list(half, map).search(half, wanted, map)
+        probes, gallery, scorer = self._sides(half)
+        symmetric, n_images = np.array_equal(probes, gallery), len(self.usable)
+        scored, rows, columns = self._acquired(*half.pairs, probes, gallery)
+        found = bic.search(
+            scorer,
+            *(half.subject[probes], half.subject[gallery], rows, columns),
+            fmr=wanted.fmr,
+            keep=(evidence.N_CLOSEST, evidence.N_SAMPLED) if wanted.impostors else None,
+            symmetric=symmetric,
+            map=map,
+        )
+        kept = []
+        if found.kept:
+            (row, column, distance), n_closest = found.kept
+            narrow = np.min_scalar_type(n_images)
+            images = probes.astype(narrow)[row], gallery.astype(narrow)[column]
+            count = found.n_impostors // (1 + symmetric)
+            kept = [Impostors(*images, distance, n_closest, count, symmetric, probes, gallery)]
+        impostor = np.full(n_images, -1)
+        impostor[probes] = np.append(gallery, -1)[found.impostor]
+        distance, rank = (
+            spread(part, scored, len(scored)) for part in (found.distance, found.rank)
+        )
+        closest = spread(found.impostor_distance, probes, n_images)
+        return Scored(distance, rank, impostor, closest, kept), found.threshold
+
+    def count_false_matches(
+        self, half: Protocol, threshold: float, tally: FalseMatchTally, map: Map
+    ) -> int:
+        if not half.whole_gallery:
+            return self._as_list(half, map).count_false_matches(half, threshold, tally, map)
+        probes, gallery, scorer = self._sides(half)
+        tally.add_all(probes, gallery)
+        subjects, count = (half.subject[probes], half.subject[gallery]), 0
+        blocks: Iterator = bic.false_matches(
+            scorer, *subjects, threshold, symmetric=np.array_equal(probes, gallery), map=map
+        )
+        for rows, columns in blocks:
+            tally.add_matches(probes[rows], gallery[columns])
+            count += len(rows)
+        return count
+
+    def matrix(self, images: Indices, n_images: int) -> Floats:
+        usable, matrix = self.usable[images], np.full((len(images), len(images)), np.nan)
+        if usable.any():
+            vectors = self.vectors[images[usable]]
+            matrix[np.ix_(usable, usable)] = self.make_scorer(vectors, vectors)(slice(None))
+        return matrix
+
+    def _sides(self, half: Protocol) -> tuple[Indices, Indices, bic.Scorer]:
+        """Return the usable probes and gallery images, and the scorer between them."""
+        probes = np.flatnonzero(half.is_probe & self.usable)
+        gallery = np.flatnonzero(half.in_gallery & self.usable)
+        left = self._take(probes)
+        right = left if np.array_equal(probes, gallery) else self._take(gallery)
+        return probes, gallery, self.make_scorer(left, right)
+
+    def _take(self, positions: Indices) -> NDArray[np.floating]:
+        return self.vectors if len(positions) == len(self.vectors) else self.vectors[positions]
+
+    def _acquired(
+        self, probe: Indices, target: Indices, probes: Indices, gallery: Indices
+    ) -> tuple[Flags, Indices, Indices]:
+        """Flag the comparisons that have both vectors, and give their rows and columns."""
+        scored = self.usable[probe] & self.usable[target]
+        return scored, probes.searchsorted(probe[scored]), gallery.searchsorted(target[scored])
+
+    def _as_list(self, half: Protocol, map: Map) -> ScoreList:
+        assert half.listed is not None
+        probes, gallery, scorer = self._sides(half)
+        scored, rows, columns = self._acquired(*half.listed_images, probes, gallery)
+        distances = bic.pick(scorer, len(probes), len(gallery), rows, columns, map=map)
+        return ScoreList(half.listed, spread(distances, scored, len(scored)))
+
+
+def _keep_listed(listed: bic.Listed, n_images: int) -> Impostors:
+    """Keep the closest and a sample of comparisons that come by probe and then target."""
+    symmetric = _is_symmetric(listed, n_images)
+    if symmetric:
+        listed = listed.take(listed.probe < listed.target)
+    (probe, target, distance), n_closest = bic.keep_listed(
+        listed, evidence.N_CLOSEST, evidence.N_SAMPLED
+    )
+    narrow = np.min_scalar_type(n_images)
+    images = probe.astype(narrow), target.astype(narrow)
+    return Impostors(*images, distance, n_closest, len(listed.distance), symmetric, NOBODY, NOBODY)
+
+
+def _is_symmetric(listed: bic.Listed, n_images: int) -> bool:
+    forward = listed.probe < listed.target
+    if not 0 < len(forward) == 2 * np.count_nonzero(forward):
+        return False
+    first, second = listed.take(forward), listed.take(~forward)
+    # A stable sort of small integers is a radix sort.
+    mirrored = second.take(
+        np.argsort(second.target.astype(np.min_scalar_type(n_images)), kind="stable")
+    )
+    return all(map(np.array_equal, first, (mirrored.target, mirrored.probe, mirrored.distance)))
