@@ -107,6 +107,13 @@ def new_about(
     )
 
 
+def score_sign(about: About, matcher: str) -> int:
+    """Return what turns a matcher's distance into a score in its own units."""
+    option = about["matchers"][matcher]
+    is_cosine = option == "--embeddings" and about["settings"]["metric"] == "cosine"
+    return -1 if is_cosine or option == "--similarities" else 1
+
+
 def versions() -> dict[str, str]:
     libraries = ("numpy", "scipy", "pandas", "pillow")
     return {"covstudy": __version__} | {name: version(name) for name in libraries}

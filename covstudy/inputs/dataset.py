@@ -30,6 +30,8 @@ class Dataset:
         The audit of each join, and whatever else a reader must know of the inputs.
     skipped : DataFrame
         Each `image` that was found unusable, with the `reason`. It may have left the other tables.
+    listed : DataFrame or None
+        The rows of `--pairs`: `probe` and `target` by name, `mated`, and perhaps `fold`.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Dataset:
     marks: Mapping[str, Flags] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     skipped: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["image", "reason"]))
+    listed: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.images)
