@@ -1,6 +1,7 @@
 """`evaluate`: the thesis's chapter 4, for the built-in engines and the user's own matchers."""
 
 from covstudy import arguments as a
+from covstudy.analysis.open_set import open_set_per_probe_set
 from covstudy.destinations import check_study_folder
 from covstudy.errors import refuse_beyond
 from covstudy.imagestats.measurements import measure_images
@@ -50,7 +51,7 @@ def evaluate(
     """Compare matchers by their CMC curves, and by permuting probes and gallery.
 
     The study's `tables` are `cmc`, `rank_one`, `probes`, `hybrid`, `permutation`, `paired` and
-    `skipped`.
+    `skipped`. Probes who are not enrolled add `open_set`, `open_set_curve` and `searches`.
     """
     read = [source, eyes, embeddings, similarities, distances, probes, gallery, train]
     check_study_folder(out, "evaluate", read)
@@ -83,4 +84,6 @@ def evaluate(
     halves = ready.protocol.halves
     about["counts"]["gallery"] = [int((half.in_gallery & in_gallery).sum()) for half in halves]
     about |= {"probe_sets": described, "permutation": permutation}
+    if "searches" in tables:
+        tables |= open_set_per_probe_set(about, tables["searches"])
     return saved(Study.of(about, tables | permuted | {"skipped": dataset.skipped}), out)

@@ -16,6 +16,9 @@ from covstudy.arrays import Flags, Floats, Indices, spread
 from covstudy.matching.protocol import Protocol
 
 NOBODY = np.empty(0, np.intp)
+# A list with fewer than one in so many of all comparisons is scored so many probes at a time,
+# each time against their own targets alone.
+SPARSE_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Comparer(ABC):
         self, half: Protocol, threshold: float, tally: FalseMatchTally, map: Map
     ) -> int:
         """Add all impostor comparisons to the tally, and return how many match."""
+
+    @abstractmethod
+    def listed(self, half: Protocol, map: Map) -> Floats:
+        """Return the distances of the listed comparisons; NaN where there is none."""
 
     @abstractmethod
     def matrix(self, images: Indices, n_images: int) -> Floats:
@@ -79,16 +86,28 @@ class ScoreList(Comparer):
         return int(matches.sum())
 
     def matrix(self, images: Indices, n_images: int) -> Floats:
-        wanted = images[:, None] * n_images + images
-        found = self.keys.searchsorted(wanted).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[found] == wanted, self.distances[found], np.nan)
+        return self._look_up(images[:, None] * n_images + images)[0]
+
+    def listed(self, half: Protocol, map: Map) -> Floats:
+        return self.of(half)
 
     def of(self, protocol: Protocol) -> Floats:
-        """Return the distances of the protocol's listed comparisons."""
+        """Return the distances of the protocol's listed comparisons.
+
+        One that was scored only in the other direction gets that score.
+        """
         assert protocol.listed is not None
-        if len(protocol.listed) == len(self.keys):
+        if np.array_equal(protocol.listed, self.keys):
             return self.distances
-        return self.distances[np.searchsorted(self.keys, protocol.listed)]
+        distances, found = self._look_up(protocol.listed)
+        probe, target = (side[~found] for side in protocol.listed_images)
+        distances[~found] = self._look_up(target * len(protocol.subject) + probe)[0]
+        return distances
+
+    def _look_up(self, keys: NDArray[np.int64]) -> tuple[Floats, Flags]:
+        place = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        found = self.keys[place] == keys
+        return np.where(found, self.distances[place], np.nan), found
 
     def _impostors(self, half: Protocol) -> bic.Listed:
         listed = bic.Listed(*half.listed_images, self.of(half))
@@ -148,6 +167,23 @@ class Vectors(Comparer):
             count += len(rows)
         return count
 
+    def listed(self, half: Protocol, map: Map) -> Floats:
+        probe, target = half.listed_images
+        scored = self.usable[probe] & self.usable[target]
+        probe, target = probe[scored], target[scored]
+        probes = np.flatnonzero(np.bincount(probe))
+        if len(probes) * half.in_gallery.sum() < SPARSE_BLOCK * len(probe):
+            return spread(self._pick(probe, target, map), scored, len(scored))
+        starts = probe.searchsorted(probes[SPARSE_BLOCK::SPARSE_BLOCK])
+        blocks = zip(np.split(probe, starts), np.split(target, starts), strict=True)
+        distances = [self._pick(*block) for block in blocks if len(probe)]
+        return spread(np.concatenate([[], *distances]), scored, len(scored))
+
+    def _pick(self, probe: Indices, target: Indices, map: Map = map) -> NDArray:
+        probes, gallery = (np.flatnonzero(np.bincount(side)) for side in (probe, target))
+        places = probes.searchsorted(probe), gallery.searchsorted(target)
+        return bic.pick(self._scorer(probes, gallery), len(probes), len(gallery), *places, map=map)
+
     def matrix(self, images: Indices, n_images: int) -> Floats:
         usable, matrix = self.usable[images], np.full((len(images), len(images)), np.nan)
         if usable.any():
@@ -159,9 +195,12 @@ class Vectors(Comparer):
         """Return the usable probes and gallery images, and the scorer between them."""
         probes = np.flatnonzero(half.is_probe & self.usable)
         gallery = np.flatnonzero(half.in_gallery & self.usable)
+        return probes, gallery, self._scorer(probes, gallery)
+
+    def _scorer(self, probes: Indices, gallery: Indices) -> bic.Scorer:
         left = self._take(probes)
         right = left if np.array_equal(probes, gallery) else self._take(gallery)
-        return probes, gallery, self.make_scorer(left, right)
+        return self.make_scorer(left, right)
 
     def _take(self, positions: Indices) -> NDArray[np.floating]:
         return self.vectors if len(positions) == len(self.vectors) else self.vectors[positions]
@@ -175,10 +214,7 @@ class Vectors(Comparer):
 
     def _as_list(self, half: Protocol, map: Map) -> ScoreList:
         assert half.listed is not None
-        probes, gallery, scorer = self._sides(half)
-        scored, rows, columns = self._acquired(*half.listed_images, probes, gallery)
-        distances = bic.pick(scorer, len(probes), len(gallery), rows, columns, map=map)
-        return ScoreList(half.listed, spread(distances, scored, len(scored)))
+        return ScoreList(half.listed, self.listed(half, map))
 
 
 def _keep_listed(listed: bic.Listed, n_images: int) -> Impostors:

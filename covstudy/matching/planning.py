@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from covstudy.arguments import ImageList
+from covstudy.arguments import ImageList, TableSource, at_home
 from covstudy.arrays import Flags, Indices
 from covstudy.errors import InputError
 from covstudy.imagestats.measurements import Measurements
 from covstudy.imagestats.unusable import with_skipped
-from covstudy.inputs import Dataset, with_list
+from covstudy.inputs import Dataset, shareable, with_list
+from covstudy.inputs.pair_lists import with_pair_list
 from covstudy.matching.matchers import Matcher
 from covstudy.matching.protocol import Protocol
 
 MIN_SUBJECTS_TO_CROSS_FIT = 4
+MIN_SHARE_OF_A_HALF = 0.25
 
 
 def taking_part(
@@ -22,11 +26,16 @@ def taking_part(
     matchers: Sequence[Matcher],
     probes: ImageList | None = None,
     gallery: ImageList | None = None,
+    pairs: TableSource | None = None,
 ) -> Dataset:
     """Keep the probes and gallery images that every matcher knows, and refuse a hopeless study.
 
-    With one list given, the other is the rest of the images.
+    With one list given, the other is the rest of the images. With `pairs`, only its images stay.
     """
+    if pairs is not None:
+        if probes is not None or gallery is not None:
+            raise InputError("--pairs says who meets whom. Leave out --probes and --gallery.")
+        dataset = with_pair_list(dataset, at_home(pairs))
     for role, source in (("probe", probes), ("gallery", gallery)):
         dataset = dataset if source is None else with_list(dataset, role, source)
     roles = dict(dataset.marks)
@@ -69,6 +78,8 @@ def make_protocol(
     if not cross_fit:
         return whole
     protocol = replace(whole, half=_halves(whole.subject, measured.has_face, seed, dataset.name))
+    if dataset.listed is not None and (uncut := _halves_that_cut_no_pair(whole, seed)) is not None:
+        protocol = replace(whole, half=uncut)
     for half in protocol.halves:
         lost_impostors = whole.has_impostors and not half.has_impostors
         if lost_impostors or not len(half.pairs[0]):
@@ -81,30 +92,78 @@ def make_protocol(
     return protocol
 
 
+def listed_keys(dataset: Dataset) -> NDArray[np.int64]:
+    """Return the key of each row of the dataset's list, or -1 if it lacks one of the images."""
+    assert dataset.listed is not None
+    index = pd.Index(dataset.images["image"])
+    probe, target = (index.get_indexer(dataset.listed[side]) for side in ("probe", "target"))
+    return np.where((probe < 0) | (target < 0), -1, probe * len(dataset) + target)
+
+
 def protocol_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matcher]) -> list[str]:
     """Say what the protocol leaves out, and what it counts that is no image."""
     notes = []
-    for matcher in matchers if len(dataset.entries) > 1 else ():
+    for matcher in matchers if len(dataset.entries) > 1 and dataset.listed is None else ():
         keys = matcher.listed(dataset)
         if keys is not None and protocol.listed is not None and len(protocol.listed) < len(keys):
             notes.append(
                 f"Of the {len(keys):,} comparisons of {matcher.name}, the "
                 f"{len(protocol.listed):,} that every matcher scored are used."
             )
-    if "probe" in dataset.marks or (protocol.is_probe != protocol.in_gallery).any():
-        alone = np.setdiff1d(np.flatnonzero(protocol.is_probe), protocol.pairs[0])
-        notes += [
-            f"Of the {protocol.is_probe.sum():,} probes, {len(alone):,} are compared with no image "
-            f"of their own subject, such as {example}. They make no pair, so the failure rate "
-            "leaves them out."
-            for example in dataset.images["image"].iloc[alone[:1]]
-        ]
+    if dataset.listed is not None:
+        notes += _notes_on_list(dataset, dataset.listed, protocol)
+    elif "probe" in dataset.marks or (protocol.is_probe != protocol.in_gallery).any():
+        notes += _notes_on_probes_without_mate(dataset, protocol)
     if protocol.is_template.any():
         notes.append(
             f"Of the {len(dataset):,} entries counted as images, {protocol.is_template.sum():,} "
             "are enrolled models or unlabelled probes, under made-up names."
         )
     return notes
+
+
+def _notes_on_list(dataset: Dataset, listed: pd.DataFrame, protocol: Protocol) -> list[str]:
+    keys, notes = listed_keys(dataset), []
+    if (lacking := keys < 0).any():
+        names = listed.loc[lacking, ["probe", "target"]].stack()
+        example = names[~names.isin(dataset.images["image"])].iloc[0]
+        notes.append(
+            f"Of the {len(listed):,} listed comparisons, {lacking.sum():,} "
+            f"({(listed['mated'][lacking] == 1).sum():,} known to be mated) have an image that is "
+            f"missing, unusable or unknown to a matcher, such as {shareable(example, 2)}. The "
+            "failure and false match rates leave them out, and so may flatter."
+        )
+    distinct = np.unique(keys[~lacking])
+    if repeats := int((~lacking).sum()) - len(distinct):
+        notes.append(
+            f"Of the listed comparisons, {repeats:,} repeat an earlier one. Each counts once, "
+            "except in an accuracy over folds."
+        )
+    if cut := len(distinct) - sum(len(half.listed_is_mated) for half in protocol.halves):
+        notes.append(
+            f"Of the listed comparisons, {cut:,} are between the two halves of the subjects, and "
+            "are left out of every rate. --train keeps the list whole."
+        )
+    return notes
+
+
+def _notes_on_probes_without_mate(dataset: Dataset, protocol: Protocol) -> list[str]:
+    alone = protocol.is_probe.copy()
+    alone[protocol.pairs[0]] = False
+    strangers = protocol.is_stranger & protocol.has_ranks
+    others = "They make no pair, and count only as impostors."
+    if not protocol.has_ranks:
+        others += " A watchlist's rates need every probe compared with the whole gallery."
+    kinds = (
+        (strangers, "They are a watchlist's strangers, whose false alarms give its FPIR."),
+        (alone & ~strangers, others),
+    )
+    return [
+        f"Of the {protocol.is_probe.sum():,} probes, {flags.sum():,} are compared with no image "
+        f"of their own subject, such as {example}. {fate}"
+        for flags, fate in kinds
+        for example in dataset.images["image"][flags][:1]
+    ]
 
 
 def _check_engines(dataset: Dataset, engines: Sequence[Matcher]) -> None:
@@ -121,7 +180,9 @@ def _everything(dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:
     """Return all comparisons that every matcher can make, or refuse if they make no study."""
     roles = dataset.marked("probe", True), dataset.marked("gallery", True)
     protocol = Protocol(dataset.subject, *roles, dataset.marked("template", False))
-    for matcher in matchers:
+    if dataset.listed is not None:
+        protocol = _as_listed(protocol, dataset, matchers)
+    for matcher in matchers if dataset.listed is None else ():
         if (keys := matcher.listed(dataset)) is not None:
             protocol = protocol.only(keys).restricted(*roles)
     if not protocol.count_pairs(dataset.name):
@@ -138,6 +199,44 @@ def _everything(dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:
     if protocol.listed is None and not protocol.has_impostors:
         raise InputError("The gallery holds only one subject. List several in --gallery.")
     return protocol
+
+
+def _as_listed(protocol: Protocol, dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:
+    keys = listed_keys(dataset)
+    protocol = protocol.only(np.unique(keys[keys >= 0]))
+    if not protocol.listed_is_mated.any():
+        raise InputError(
+            f"--pairs lists no two images of one subject that {dataset.name} and every matcher "
+            "have. Check that they name the same images, and the subjects as you meant."
+        )
+    probe, target = protocol.listed_images
+    both_ways = np.r_[keys, target * len(dataset) + probe]
+    for matcher in matchers:
+        if (own := matcher.listed(dataset)) is not None and not np.isin(both_ways, own).any():
+            raise InputError(
+                f"{matcher.name} has none of the comparisons that --pairs lists, in either "
+                "direction. Check that its scores are for this protocol."
+            )
+    return protocol
+
+
+def _halves_that_cut_no_pair(protocol: Protocol, seed: int) -> Indices | None:
+    """Keep subjects who are compared in one half, unless that leaves a half too small."""
+    from scipy.sparse import coo_array, csgraph
+
+    subject = protocol.subject
+    first, second = (subject[side].astype(np.int32) for side in protocol.listed_images)
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(subject.max() + 1,) * 2)
+    group = csgraph.connected_components(links, directed=False)[1][subject]
+    sizes, half, totals = np.bincount(group), np.zeros(group.max() + 1, np.intp), [0, 0]
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    for number in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        half[number] = smaller = int(totals[1] < totals[0])
+        totals[smaller] += sizes[number]
+    sides, mated = half[group][protocol.listed_images[0]], protocol.listed_is_mated
+    shares = [sides[kind].mean() for kind in (mated, ~mated) if kind.any()]
+    is_even = all(min(share, 1 - share) >= MIN_SHARE_OF_A_HALF for share in shares)
+    return half[group] if is_even else None
 
 
 def _halves(subject: Indices, usable: Flags, seed: int, where: str) -> Indices:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import bic
+from covstudy.analysis.evidence import Scored
 from covstudy.analysis.identification import best_ranks, cmc_table, rank_one
 from covstudy.arguments import ImageList, ImageLists, as_list, local_path
 from covstudy.arrays import Flags, Floats, Indices
@@ -20,6 +21,7 @@ from covstudy.matching.comparers import Comparer, Wanted
 from covstudy.matching.matchers import TrainedVectors
 from covstudy.matching.protocol import Protocol
 from covstudy.matching.training import ReadyMatchers
+from covstudy.matching.trials import searches_table
 from covstudy.workers import Workers
 
 CANDIDATES = [1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100]
@@ -134,21 +136,29 @@ def _tables(
     largest = max(int(half.in_gallery.sum()) for half in halves.values())
     probe = np.concatenate([half.pairs[0] for half in halves.values()])
 
-    def ranks_of(name: str, comparers: Sequence[Comparer]) -> Floats:
+    def search(name: str, comparers: Sequence[Comparer]) -> dict[int, Scored]:
         spread = workers.map(f"Matching with {name}", "anywhere")
-        found = [comparers[n].search(half, Wanted(), spread)[0] for n, half in halves.items()]
-        return best_ranks(probe, np.concatenate([scored.rank for scored in found]))
+        return {n: comparers[n].search(half, Wanted(), spread)[0] for n, half in halves.items()}
 
-    ranks = {name: ranks_of(name, comparers) for name, comparers in ready.comparers.items()}
+    def ranks_in(per_half: Mapping[int, Scored]) -> Floats:
+        return best_ranks(probe, np.concatenate([scored.rank for scored in per_half.values()]))
+
+    found = {name: search(name, comparers) for name, comparers in ready.comparers.items()}
+    ranks = {name: ranks_in(per_half) for name, per_half in found.items()}
     listed = dataset.images.loc[probes, ["image", "subject"]]
     tables = {
         "cmc": cmc_table(ranks, largest),
         "rank_one": pd.DataFrame({"matcher": m} | rank_one(r, subject) for m, r in ranks.items()),
         "probes": listed.assign(**{f"{name}.rank": rank for name, rank in ranks.items()}),
     }
+    if any(half.is_stranger.any() for half in halves.values()):
+        tables["searches"] = pd.concat(
+            searches_table(dataset, n, half, half.pairs[0], {m: s[n] for m, s in found.items()})
+            for n, half in halves.items()
+        )
     if _hybrids(hybrid := ready.comparers.get("hybrid", []), 1):
         tables["hybrid"] = pd.DataFrame(
-            {"candidates": n} | rank_one(ranks_of("hybrid", _hybrids(hybrid, n)), subject)
+            {"candidates": n} | rank_one(ranks_in(search("hybrid", _hybrids(hybrid, n))), subject)
             for n in [*(n for n in CANDIDATES if n < largest), largest]
         )
     return tables

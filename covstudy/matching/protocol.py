@@ -88,6 +88,11 @@ class Protocol:
         probe, target = self.listed_images
         return probe[self.listed_is_mated], target[self.listed_is_mated]
 
+    @cached_property
+    def is_stranger(self) -> Flags:
+        """Flag the probes whose subject has no image in the gallery."""
+        return self.is_probe & ~np.isin(self.subject, self.subject[self.in_gallery])
+
     @property
     def has_impostors(self) -> bool:
         """Whether each probe meets some other subject or, in a list, whether any does."""

@@ -1,0 +1,151 @@
+"""A watchlist's error rates, from each probe's search of the gallery (`searches.csv`).
+
+A stranger, who is not enrolled, raises a false alarm if any gallery image is within the threshold.
+An enrolled probe is missed unless a mate comes first and is within the threshold.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+import bic
+from covstudy.about import About, score_sign
+from covstudy.analysis.intervals import Interval, rate_interval
+from covstudy.analysis.stacking import per_matcher, stack
+from covstudy.arrays import Flags, Floats, Indices
+
+MIN_FALSE_ALARMS = 10
+DECADES = [1 / 10**power for power in range(1, 8)]
+CURVE_POINTS = 60
+
+
+@dataclass(frozen=True)
+class Searches:
+    """One matcher's searches. Thresholds are distances, one for each half.
+
+    Attributes
+    ----------
+    subject, half, enrolled : ndarray of shape (n_probes,)
+    distance : ndarray of shape (n_probes,)
+        From which threshold on the probe is found, or raises an alarm. NaN is never.
+    counted : ndarray of shape (n_probes,)
+        The probes whose rates are wanted. All strangers set the thresholds.
+    """
+
+    subject: Indices
+    half: Indices
+    enrolled: Flags
+    distance: Floats
+    counted: Flags
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, matcher: str, counted: Flags) -> Self:
+        """Leave out strangers without a score, as a false match rate does."""
+        enrolled, half = table["enrolled"].to_numpy(bool), table["half"].to_numpy(np.intp)
+        distance = table[f"{matcher}.distance"].to_numpy(float)
+        distance = np.where(enrolled & (table[f"{matcher}.rank"] != 1), np.nan, distance)
+        kept = enrolled | ~np.isnan(distance)
+        subject = pd.factorize(table["subject"])[0]
+        return cls(*(column[kept] for column in (subject, half, enrolled, distance, counted)))
+
+    def thresholds(self, fpir: float) -> Floats:
+        """Return the thresholds that keep to this rate, or NaN for a half without strangers."""
+        halves = (self.distance[~self.enrolled & (self.half == n)] for n in range(self.n_halves))
+        if fpir >= 1:
+            return np.array([strangers.max() if len(strangers) else np.nan for strangers in halves])
+        return np.array([bic.threshold_at_fmr(strangers, fpir) for strangers in halves])
+
+    @property
+    def n_halves(self) -> int:
+        return int(self.half.max()) + 1
+
+    @property
+    def n_strangers(self) -> int:
+        return int((~self.enrolled).sum())
+
+    def fpir(self, thresholds: Floats) -> Interval:
+        return self._rate(self.distance <= thresholds[self.half], ~self.enrolled)
+
+    def fnir(self, thresholds: Floats) -> Interval:
+        limit = thresholds[self.half]
+        return self._rate(~(self.distance <= limit), self.enrolled & ~np.isnan(limit))
+
+    def fnir_at(self, fpir: float) -> Interval:
+        """Return the FNIR at a target FPIR, allowing for the chance in the threshold too.
+
+        The threshold might as well have been one of those that reach the ends of the FPIR's
+        interval. What that does to the FNIR adds in squares to the margins at a fixed threshold.
+        """
+        thresholds = self.thresholds(fpir)
+        rate, low, high = self.fnir(thresholds)
+        _, least, most = replace(self, counted=np.ones_like(self.counted)).fpir(thresholds)
+        if np.isnan(least):
+            return rate, np.nan, np.nan
+        # Past the closest stranger and the farthest, nothing shows where the threshold lies.
+        strict = self.fnir(self.thresholds(least))[0] if least * self.n_strangers >= 1 else 1
+        lenient = self.fnir(self.thresholds(most) if most < 1 else thresholds + np.inf)[0]
+        below, above = np.hypot([rate - low, high - rate], [rate - lenient, strict - rate])
+        return rate, float(np.maximum(rate - below, 0)), float(np.minimum(rate + above, 1))
+
+    def _rate(self, events: Flags, among: Flags) -> Interval:
+        among = among & self.counted
+        subject = self.subject[among]
+        return rate_interval(np.bincount(subject, events[among]), np.bincount(subject))
+
+
+def open_set_tables(
+    about: About,
+    table: pd.DataFrame,
+    thresholds: Mapping[str, Sequence[float]],
+    counted: Flags | None = None,
+) -> dict[str, pd.DataFrame]:
+    """Return `open_set` and its curve, given each matcher's own thresholds if it has any."""
+    counted = np.ones(len(table), bool) if counted is None else counted
+    points, curves = {}, {}
+    for name in about["matchers"]:
+        searches = Searches.of(table, name, counted)
+        if searches.n_strangers and searches.counted.any():
+            own = np.array(thresholds.get(name, ()), float)
+            points[name] = _points(searches, own, score_sign(about, name))
+            curves[name] = _curve(searches)
+    if not points:
+        return {}
+    return {"open_set": per_matcher(points), "open_set_curve": per_matcher(curves)}
+
+
+def open_set_per_probe_set(about: About, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    parts = defaultdict(list)
+    for name, searches in table.groupby("probe_set", sort=False):
+        for kind, rates in open_set_tables(about, searches, {}).items():
+            parts[kind].append(rates.assign(probe_set=name)[["probe_set", *rates]])
+    return {kind: stack(of_sets) for kind, of_sets in parts.items()}
+
+
+def _points(searches: Searches, own: Floats, sign: int) -> pd.DataFrame:
+    def row(target: float, thresholds: Floats, fnir: Interval) -> dict[str, float]:
+        score = sign * thresholds[0] if (thresholds == thresholds[0]).all() else np.nan
+        return {
+            "target_fpir": target,
+            "score": score,
+            **dict(zip(("fpir", "fpir_low", "fpir_high"), searches.fpir(thresholds), strict=True)),
+            **dict(zip(("fnir", "fnir_low", "fnir_high"), fnir, strict=True)),
+            "strangers": (searches.counted & ~searches.enrolled).sum(),
+            "enrolled": (searches.counted & searches.enrolled).sum(),
+        }
+
+    rows = [row(np.nan, own, searches.fnir(own))] if len(own) else []
+    targets = [t for t in DECADES if round(t * searches.n_strangers, 9) >= MIN_FALSE_ALARMS]
+    for target in targets if targets or rows else DECADES[:1]:
+        rows.append(row(target, searches.thresholds(target), searches.fnir_at(target)))
+    return pd.DataFrame(rows)
+
+
+def _curve(searches: Searches) -> pd.DataFrame:
+    alarms = np.unique(np.geomspace(1, searches.n_strangers, CURVE_POINTS).round())
+    thresholds = map(searches.thresholds, alarms / searches.n_strangers)
+    rates = [(searches.fpir(limit)[0], searches.fnir(limit)[0]) for limit in thresholds]
+    return pd.DataFrame(rates, columns=["fpir", "fnir"]).drop_duplicates()

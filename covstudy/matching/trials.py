@@ -1,0 +1,68 @@
+"""The evidence that mated pairs do not hold: a watchlist's searches, and a list's folds."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from covstudy.analysis.evidence import Evidence, Scored
+from covstudy.arrays import Indices
+from covstudy.inputs import Dataset
+from covstudy.matching.planning import listed_keys
+from covstudy.matching.protocol import Protocol
+from covstudy.matching.training import ReadyMatchers
+from covstudy.workers import Workers
+
+
+def trial_tables(
+    dataset: Dataset, ready: ReadyMatchers, evidence: Evidence, workers: Workers
+) -> dict[str, pd.DataFrame]:
+    tables, halves = {}, ready.protocol.halves
+    if ready.protocol.has_ranks and any(half.is_stranger.any() for half in halves):
+        tables["searches"] = pd.concat(
+            searches_table(dataset, number, half, evidence.probe, evidence.matchers)
+            for number, half in enumerate(halves)
+        ).reset_index(drop=True)
+    if dataset.listed is not None and "fold" in dataset.listed:
+        tables["listed_pairs"] = _listed_pairs(dataset, dataset.listed, ready, workers)
+    return tables
+
+
+def searches_table(
+    dataset: Dataset, number: int, half: Protocol, probe: Indices, scored: Mapping[str, Scored]
+) -> pd.DataFrame:
+    """Give each probe of a half its closest mate or, for a stranger, its closest gallery image.
+
+    `probe` has the probe of each mated pair in `scored`.
+    """
+    rows = np.union1d(half.pairs[0], np.flatnonzero(half.is_stranger))
+    enrolled = ~half.is_stranger[rows]
+    table = dataset.images.loc[rows, ["image", "subject"]].rename(columns={"image": "probe"})
+    table = table.assign(half=number, enrolled=enrolled.astype(np.int64))
+    for name, found in scored.items():
+        mates = pd.DataFrame({"distance": found.distance, "rank": found.rank})
+        best = mates.groupby(probe).min().reindex(rows)
+        distance = np.where(enrolled, best["distance"], found.impostor_distance[rows])
+        table[f"{name}.distance"], table[f"{name}.rank"] = distance, best["rank"]
+    return table
+
+
+def _listed_pairs(
+    dataset: Dataset, listed: pd.DataFrame, ready: ReadyMatchers, workers: Workers
+) -> pd.DataFrame:
+    """Return the list row by row, repeats included, with each matcher's distance or NaN."""
+    keys, half = listed_keys(dataset), np.full(len(listed), -1)
+    scoring = [matcher.name for matcher in ready.matchers if matcher.gives_scores]
+    distances = {name: np.full(len(listed), np.nan) for name in scoring}
+    for number, part in enumerate(ready.protocol.halves):
+        assert part.listed is not None
+        inside = np.isin(keys, part.listed)
+        half[inside] = number
+        for name in scoring:
+            spread = workers.map(f"Scoring the folds with {name}", "anywhere")
+            found = ready.comparers[name][number].listed(part, spread)
+            distances[name][inside] = found[part.listed.searchsorted(keys[inside])]
+    table = listed.assign(half=half.clip(0), **{f"{n}.distance": d for n, d in distances.items()})
+    # Two images of different halves were never compared, which is no failure of a matcher.
+    kept = table["mated"].notna() & ((half >= 0) | (keys < 0))
+    return table[kept].astype({"mated": np.int64}).reset_index(drop=True)
