@@ -116,6 +116,7 @@ def run(
     distances: o.Distances = None,
     probes: o.Probes = None,
     gallery: o.Gallery = None,
+    pairs: o.PairList = None,
     train: o.Train = None,
     shrink: o.Shrink = 5,
     rank: o.Rank = None,

@@ -67,6 +67,11 @@ KEYWORDS = {
         f"{LIST} A mapping gives each set a name.",
     ),
     "gallery": Keyword("Only these images are the gallery.", LIST),
+    "pairs": Keyword(
+        "Only these comparisons: LFW's pairs.txt, or a table of two images with perhaps a label "
+        "and a fold.",
+        TABLE,
+    ),
     "train": Keyword("Train the engines on this set instead of cross-fitting.", "Like `source`."),
     "shrink": Keyword("Engines see N x N block means; 1 is full size."),
     # What counts.

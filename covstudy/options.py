@@ -45,6 +45,7 @@ Distances = Annotated[list[str] | None, option("distances", "NAME=FILE", MATCHER
 Probes = Annotated[Path | None, option("probes", "LIST", MATCHERS)]
 ProbeSets = Annotated[list[Path] | None, option("evaluate.probes", "LIST", MATCHERS)]
 Gallery = Annotated[Path | None, option("gallery", "LIST", MATCHERS)]
+PairList = Annotated[Path | None, option("pairs", "FILE", MATCHERS)]
 Train = Annotated[Path | None, option("train", "SOURCE", MATCHERS)]
 Shrink = Annotated[int, option("shrink", "N", MATCHERS)]
 

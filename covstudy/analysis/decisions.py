@@ -120,6 +120,7 @@ def _judged(
         scores = np.stack([scored.distance for scored in evidence.matchers.values()])
         is_distinct = ~mirrors(evidence.probe, evidence.target, scores)
     kept_tables = {"images": images, "pairs": pairs, "skipped": tables["skipped"]}
+    kept_tables |= {name: tables[name] for name in ("searches", "listed_pairs") if name in tables}
     return Decided(about, kept_tables, evidence, decisions), is_distinct
 
 

@@ -11,6 +11,7 @@ from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.decisions import Decided, decide
 from covstudy.analysis.evidence_files import Arrays, Tables
 from covstudy.analysis.observations import Observations
+from covstudy.analysis.protocol_rates import protocol_rates
 from covstudy.analysis.questions import Question
 from covstudy.analysis.screening import distinct_findings, screen
 from covstudy.analysis.settings import Analysis
@@ -53,6 +54,7 @@ def result_tables(
     if evidence := decided.evidence:
         pairs, images, decisions = seen.pairs, seen.covariates, decided.decisions
         subject_of = images.set_index("image")["subject"]
+        tables |= protocol_rates(decided)
         tables |= {
             "thresholds": verification.thresholds(evidence, decisions),
             "det": verification.det_curves(evidence, decisions),

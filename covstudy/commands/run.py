@@ -23,6 +23,7 @@ from covstudy.matching.matchers import choose_matchers, files_of
 from covstudy.matching.planning import taking_part, without_unusable
 from covstudy.matching.record import record
 from covstudy.matching.training import get_ready, training_set
+from covstudy.matching.trials import trial_tables
 from covstudy.render.sections import images_shown
 from covstudy.study import Study, saved
 from covstudy.workers import start
@@ -50,6 +51,7 @@ def run(
     distances: a.ScoreSources | None = None,
     probes: a.ImageList | None = None,
     gallery: a.ImageList | None = None,
+    pairs: a.TableSource | None = None,
     train: a.ImageSource | None = None,
     shrink: int = DEFAULT_SHRINK,
     pixels: str = "aligned",
@@ -69,13 +71,13 @@ def run(
     Unless you bring a matcher or name an engine, it studies pca-euclidean and bayesian-ml.
     """
     read = [source, eyes, metadata, embeddings, similarities, distances, probes, gallery, train]
-    check_study_folder(out, "run", read)
+    check_study_folder(out, "run", [*read, pairs])
     criterion = criterion_in({"rank": rank, "fmr": fmr, "weakest": weakest})
     matchers = choose_matchers(
         matcher, embeddings, similarities, distances, metric, DEFAULT_ENGINES
     )
     is_trained = [item.is_trained for item in matchers]
-    criterion = criterion or (Rank(1) if all(is_trained) else AtFMR(DEFAULT_FMR))
+    criterion = criterion or (Rank(1) if all(is_trained) and pairs is None else AtFMR(DEFAULT_FMR))
     criterion.check(True, [item.name for item in matchers if not item.gives_scores])
     analysis = Analysis.of(criterion, pairs_per_subject, cross, seed)
     reading = Reading(images, subject_pattern, exclude, eyes)
@@ -97,7 +99,7 @@ def run(
         dataset = with_metadata(dataset, metadata, BUILT_IN, taken)
         analysis = analysis.crossing(dataset.metadata)
         training = training_set(train, reading, dataset, matchers)
-        dataset = taking_part(dataset, matchers, probes, gallery)
+        dataset = taking_part(dataset, matchers, probes, gallery, pairs)
 
         measured = measure_images(dataset, recipe, workers)
         dataset, measured = without_unusable(dataset, measured, matchers)
@@ -111,7 +113,8 @@ def run(
         about["settings"] |= criterion.setting
         table, about["measured"] = images_table(dataset, measured)
         about["metadata"] = list(dataset.metadata)
-        study = Study.of(about, {"images": table, "skipped": dataset.skipped}, evidence)
+        trials = trial_tables(dataset, ready, evidence, workers)
+        study = Study.of(about, {"images": table, "skipped": dataset.skipped, **trials}, evidence)
         study = study.analysed(analysis, workers)
     if faces:
         names = study.images["image"]
