@@ -9,7 +9,7 @@ import pytest
 
 import covstudy
 from covstudy import cache
-from covstudy.imagestats import Job, Recipe, batch, measure_batch
+from covstudy.imagestats import Job, Recipe, cascades, measure_batch
 from covstudy.imagestats import measurements as faces
 from covstudy.synthetic import draw_faces
 
@@ -41,7 +41,7 @@ def detected(monkeypatch):
         file.seek(0)
         return np.array(EYES[file.read()])
 
-    monkeypatch.setattr(batch, "find_eyes", find_eyes)
+    monkeypatch.setattr(cascades, "find_eyes", find_eyes)
     return names
 
 
@@ -63,7 +63,7 @@ def test_the_cache_has_no_room_for_pixels(photos, database):
     assert [path.name for path in database.parent.iterdir()] == [database.name]
     with closing(sqlite3.connect(database)) as connection:
         records = connection.execute("SELECT * FROM measured").fetchall()
-    numbers = 8 * (4 + len(faces.BUILT_IN) + 2)  # Eyes, predictors, problem and depth.
+    numbers = 8 * (4 + 11 + len(faces.BUILT_IN) + 2)  # Eyes, detection, predictors, problem, depth.
     assert [tuple(map(len, record[:4])) for record in records] == [(16, 32, numbers, 0)] * len(ROWS)
     assert database.stat().st_size < 1024 * len(ROWS)
 
@@ -103,7 +103,7 @@ def test_a_failure_to_read_is_not_remembered(photos, monkeypatch):
         raise OSError(5, "Input/output error")
 
     with monkeypatch.context() as patch, pytest.raises(covstudy.InputError, match="Input/output"):
-        patch.setattr(batch, "find_eyes", fail)
+        patch.setattr(cascades, "find_eyes", fail)
         covstudy.measure(photos)
     assert len(covstudy.measure(photos)) == len(ROWS)
 

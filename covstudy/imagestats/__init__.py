@@ -15,10 +15,11 @@ from covstudy.imagestats.batch import (
 )
 from covstudy.imagestats.crops import CropEyes, usual_eyes
 from covstudy.imagestats.pillow_settings import strict_and_quiet
-from covstudy.imagestats.predictors import PREDICTORS, Predictor
+from covstudy.imagestats.predictors import ALL_PREDICTORS, PREDICTORS, Predictor
 from covstudy.imagestats.regions import ELLIPSE, REGIONS, Region
 
 __all__ = [
+    "ALL_PREDICTORS",
     "ELLIPSE",
     "PREDICTORS",
     "REGIONS",

@@ -16,16 +16,17 @@ from PIL import Image
 
 from covstudy.errors import InputError
 from covstudy.imagestats.alignment import align, left_first
-from covstudy.imagestats.cascades import find_eyes
+from covstudy.imagestats.cascades import Cascades
 from covstudy.imagestats.crops import CropEyes, frame_crop, is_square
 from covstudy.imagestats.decoding import Content, DepthNeeded, read_sfi, stored_size
+from covstudy.imagestats.detection import NO_DETECTION, Detection, Detector
 from covstudy.imagestats.normalization import block_means, normalize
 from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
 from covstudy.imagestats.problems import Problem, Unusable
 from covstudy.imagestats.summaries import region_histograms, summarize_histograms, summarize_pixels
 
-VERSION = 3  # Part of the cache key: raise it whenever an image would be measured differently.
+VERSION = 4  # Part of the cache key: raise it whenever an image would be measured differently.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Recipe:
     # Only a whole set can tell these two. They stay None if it has no such images.
     depth: int | None = None  # The bits that its 16-bit images use.
     crop_eyes: CropEyes | None = None  # Where its square crops have their eyes, if `aligned`.
+    detector: Detector = field(default_factory=Cascades)
 
     def as_in(self, settings: Mapping[str, Any]) -> "Recipe":
         """Return the recipe that treats new images as a study with these settings did its own."""
@@ -59,6 +61,7 @@ class Measurement:
     extra: NDArray | None = None  # One for each of `Recipe.extra`, if there are any.
     vector: NDArray[np.float32] | None = None
     needs_depth: int = 0  # The fewest bits that hold a 16-bit image, if the recipe had no depth.
+    detection: Detection = NO_DETECTION
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,8 @@ def measure_batch(jobs: Sequence[Job], recipe: Recipe) -> list[Measurement]:
 @strict_and_quiet()
 def thumbnail(job: Job, recipe: Recipe) -> bytes:
     """Return a small JPEG of the aligned face, or no bytes if the image is unusable."""
-    _, face = _load(job, recipe, needs_face=True)
+    # Its eyes are known, so a detector of pose would have nothing to add.
+    _, face = _load(job, replace(recipe, detector=Cascades()), needs_face=True)
     if face is None:
         return b""
     if face.dtype != np.uint8:
@@ -120,6 +124,7 @@ def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDAr
     """Return a finished measurement and None, or one that lacks its values and the face."""
     digest, problem, reason, needs_depth = b"", Problem.NONE, "", 0
     face: NDArray | None = None
+    detection: Detection | None = None
     eyes = np.full(4, np.nan) if job.eyes is None or recipe.aligned else left_first(job.eyes)
     try:
         with _opened(job.source) as content:
@@ -127,19 +132,31 @@ def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDAr
             if job.known and job.known.digest == digest:
                 if job.known.problem or not needs_face:
                     return replace(job.known, extra=None, vector=None), None
-                eyes = job.known.eyes
+                eyes, detection = job.known.eyes, job.known.detection
             face = read_sfi(content)
             if face is None and recipe.aligned:
                 face = frame_crop(content, recipe.crop_eyes, recipe.depth)
+                if recipe.detector.gives_pose:
+                    detection = detection or recipe.detector.find(content, recipe.depth)
             elif face is None:
-                eyes = find_eyes(content, recipe.depth) if np.isnan(eyes).any() else eyes
+                if np.isnan(eyes).any():
+                    detection = recipe.detector.find(content, recipe.depth)
+                    eyes = _eyes_of(detection)
                 face = align(content, eyes, recipe.depth)
+                detection = detection or recipe.detector.find(content, recipe.depth, eyes)
     except Unusable as error:
         problem, reason = error.problem, str(error)
     except DepthNeeded as needed:
         problem, needs_depth = Problem.DEPTH_UNKNOWN, needed.at_least
     values = np.full(len(PREDICTORS), np.nan)
-    return Measurement(digest, eyes, values, problem, reason, needs_depth=needs_depth), face
+    measurement = Measurement(digest, eyes, values, problem, reason, needs_depth=needs_depth)
+    return replace(measurement, detection=detection or NO_DETECTION), face
+
+
+def _eyes_of(detection: Detection) -> NDArray:
+    if np.isnan(detection.points[:2]).any():
+        raise Unusable("no face found", Problem.NO_FACE)
+    return left_first(detection.points[:2])
 
 
 @contextmanager

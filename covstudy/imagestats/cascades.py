@@ -5,8 +5,9 @@ size in the smallest copy of the photo that shows it. Most portraits need only t
 """
 
 import threading
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from covstudy.errors import InputError
 from covstudy.imagestats.alignment import resample
 from covstudy.imagestats.decoding import Content, decode
-from covstudy.imagestats.problems import Problem, Unusable
+from covstudy.imagestats.detection import NO_DETECTION, Detection
 
 
 class _Search(NamedTuple):
@@ -54,13 +55,28 @@ _PUPIL_IN_BOX = {"righteye_2splits": (0.52, 0.645), "lefteye_2splits": (0.47, 0.
 _EYE_SEARCH_FACE, _EYE_SEARCH_RADIUS = 100, 23  # Pixels, in a copy scaled for the eye cascades.
 
 
+@dataclass(frozen=True)
+class Cascades:
+    """The default detector. It finds only eyes, so it has nothing to add to given ones."""
+
+    name: ClassVar[str] = "cascades"
+    gives_pose: ClassVar[bool] = False
+
+    def find(self, content: Content, depth: int | None, eyes: NDArray | None = None) -> Detection:
+        if eyes is not None:
+            return NO_DETECTION
+        points = NO_DETECTION.points.copy()
+        points[:2] = find_eyes(content, depth).reshape(2, 2)
+        return Detection(points)
+
+
 def find_eyes(content: Content, depth: int | None = None) -> NDArray:
-    """Return (left x, left y, right x, right y) in full-size pixels."""
+    """Return (left x, left y, right x, right y) in full-size pixels, or NaN."""
     photo = decode(content, keep=480, depth=depth)
     is_strip = max(photo.size) > 10 * min(photo.size)  # Every copy of it would be vast.
     face = None if is_strip else _central_face(photo.pixels)
     if face is None:
-        raise Unusable("no face found", Problem.NO_FACE)
+        return np.full(4, np.nan)
     return (face.eyes * photo.step + photo.origin).round(2).ravel()
 
 
@@ -157,7 +173,8 @@ def _cascade(name: str) -> "cv2.CascadeClassifier":
             raise InputError(
                 f"Finding eyes needs Haar cascades, which the installed OpenCV {cv2.__version__} "
                 "lacks. Get them with `pip install --force-reinstall --no-deps "
-                "opencv-contrib-python-headless`, or give the eyes with --eyes. For ArcFace's "
+                "opencv-contrib-python-headless`, or use --detector yunet, or give the eyes with "
+                "--eyes. For ArcFace's "
                 "112 x 112 crops, that is --eyes 38.3,51.6,73.5,51.6 in place of --aligned."
             )
         setattr(_cascades, name, cv2.CascadeClassifier(str(path)))

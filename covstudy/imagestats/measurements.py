@@ -29,9 +29,12 @@ from covstudy.imagestats import (
     strict_and_quiet,
     usual_eyes,
 )
+from covstudy.imagestats.detection import Detection
+from covstudy.imagestats.pose import moved_onto
+from covstudy.imagestats.predictors import LANDMARK_PREDICTORS, Landmarks
 from covstudy.imagestats.problems import Problem
-from covstudy.imagestats.recipes import BUILT_IN
-from covstudy.inputs import EYE_COLUMNS, Dataset, shareable
+from covstudy.imagestats.recipes import BUILT_IN, measured_names
+from covstudy.inputs import EYE_COLUMNS, NOSE_AND_MOUTH_COLUMNS, Dataset, shareable
 from covstudy.kinds import UNMEASURED
 from covstudy.workers import Workers
 
@@ -49,7 +52,10 @@ class Measurements:
 
     Attributes
     ----------
-    eyes, predictors : DataFrame
+    eyes : DataFrame
+        With the nose and the mouth's corners, if any image has them.
+    predictors : DataFrame
+        Those that could be measured.
     problem, reason : ndarray
         Why the image is unusable, as a `Problem` and in words; or `Problem.NONE` and "".
     digest : ndarray of bytes
@@ -97,13 +103,14 @@ def jobs_for(images: pd.DataFrame) -> list[Job]:
 def measure_images(
     dataset: Dataset, recipe: Recipe, workers: Workers, *, keep_copies: bool = False
 ) -> Measurements:
-    """Measure the images that have a file. The others get missing values.
+    """Measure the images that have a file. The others have only what their landmarks tell.
 
     What the recipe leaves open is learned from these images.
     """
     images, names = dataset.images, [*BUILT_IN, *recipe.extra]
     values = np.full((len(images), len(names)), np.nan)
     eyes = np.full((len(images), len(EYE_COLUMNS)), np.nan)
+    points, score = np.full((len(images), 5, 2), np.nan), np.full(len(images), np.nan)
     problem = np.zeros(len(images), np.uint8)
     reason, digest = np.full(len(images), "", object), np.full(len(images), b"", object)
     vectors = np.zeros((len(images), 0), np.float32)
@@ -112,7 +119,7 @@ def measure_images(
     rows = np.flatnonzero(images["file"].notna())
     jobs = jobs_for(images.iloc[rows])
     if recipe.aligned and recipe.crop_eyes is None:
-        recipe = replace(recipe, crop_eyes=_eyes_of_square_crops(jobs, recipe.depth, workers))
+        recipe = replace(recipe, crop_eyes=_eyes_of_square_crops(jobs, recipe, workers))
     settled = recipe
     for n, face, used in _at_the_sets_depth(jobs, recipe, workers):
         row, job, settled = rows[n], jobs[n], used
@@ -128,20 +135,43 @@ def measure_images(
             problem[row], reason[row] = Problem.COPY, f"the same bytes as {shareable(first, 2)}"
             continue
         eyes[row], values[row, : len(PREDICTORS)] = face.eyes, face.values
+        points[row], score[row] = face.detection
         if recipe.extra:
             values[row, len(PREDICTORS) :] = face.extra
         if face.vector is not None:
             if not vectors.size:
                 vectors = np.zeros((len(images), len(face.vector)), np.float32)
             vectors[row] = face.vector
+    landmarks = _with_given(Landmarks(eyes, points, score), dataset, problem == Problem.NONE)
     predictors = pd.DataFrame(values, columns=names, copy=False)
-    positions = pd.DataFrame(eyes, columns=EYE_COLUMNS)
+    for predictor in LANDMARK_PREDICTORS:
+        if np.isfinite(column := predictor.compute(landmarks)).any():
+            predictors[predictor.name] = column
+    predictors = predictors[[n for n in measured_names(dataset, recipe) if n in predictors]]
+    positions = _positions(landmarks)
     return Measurements(positions, predictors, problem, reason, digest, vectors, settled)
 
 
-def _eyes_of_square_crops(
-    jobs: Sequence[Job], depth: int | None, workers: Workers
-) -> CropEyes | None:
+def _with_given(found: Landmarks, dataset: Dataset, usable: Flags) -> Landmarks:
+    """Let five given points win over a detector's, and give eyes to the names without a file."""
+    given, eyes, points = dataset.landmarks, found.eyes.copy(), found.points.copy()
+    is_whole = usable & np.isfinite(given).all(axis=(1, 2))
+    points[is_whole] = given[is_whole]
+    first, second = given[:, 0], given[:, 1]
+    left_first = np.where(first[:, :1] <= second[:, :1], np.c_[first, second], np.c_[second, first])
+    without_file = ~dataset.has_file & (first != second).any(axis=1)
+    eyes[without_file] = left_first[without_file]
+    return Landmarks(eyes, points, found.score)
+
+
+def _positions(landmarks: Landmarks) -> pd.DataFrame:
+    """A detector's nose and mouth move with its eyes onto given ones, so the row keeps its pose."""
+    moved = moved_onto(landmarks.eyes.reshape(-1, 2, 2), landmarks.points)
+    others = pd.DataFrame(moved[:, 2:].reshape(-1, 6).round(6), columns=NOSE_AND_MOUTH_COLUMNS)
+    return pd.DataFrame(landmarks.eyes, columns=EYE_COLUMNS).join(others.dropna(axis=1, how="all"))
+
+
+def _eyes_of_square_crops(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> CropEyes | None:
     """Return where a sample's square crops have their eyes, or None if it has no such crops."""
     # The seed is fixed so that an image measures the same in every command, whatever --seed is.
     drawn = np.random.default_rng(0).permutation(len(jobs))[:CROPS_SAMPLED]
@@ -150,7 +180,8 @@ def _eyes_of_square_crops(
         return None
     sample = [replace(jobs[n], eyes=None) for n in sizes]
     eyes = np.empty((len(sample), len(EYE_COLUMNS)))
-    for n, face, _ in _at_the_sets_depth(sample, Recipe(depth=depth), workers):
+    detecting = Recipe(depth=recipe.depth, detector=recipe.detector)
+    for n, face, _ in _at_the_sets_depth(sample, detecting, workers):
         eyes[n] = face.eyes
     if not (usual := usual_eyes(eyes, np.array(list(sizes.values())))):
         log.warning(
@@ -217,25 +248,22 @@ def _is_worth_keeping(job: Job, new: Measurement) -> bool:
 
 
 def _as_record(new: Measurement) -> Record:
-    numbers = np.concatenate([[new.problem, new.needs_depth], new.eyes, new.values])
+    points, score = new.detection
+    numbers = np.r_[new.problem, new.needs_depth, score, points.ravel(), new.eyes, new.values]
     return Record(new.digest, numbers, new.reason)
 
 
 def _from_record(record: Record | None) -> Measurement | None:
     if record is None:
         return None
-    problem, depth, numbers = (
-        Problem(int(record.numbers[0])),
-        int(record.numbers[1]),
-        record.numbers[2:],
-    )
-    eyes, values = numbers[: len(EYE_COLUMNS)], numbers[len(EYE_COLUMNS) :]
-    return Measurement(record.digest, eyes, values, problem, record.text, needs_depth=depth)
+    (problem, depth, score), points, eyes, values = np.split(record.numbers, [3, 13, 17])
+    known = Measurement(record.digest, eyes, values, Problem(int(problem)), record.text)
+    return replace(known, needs_depth=int(depth), detection=Detection(points.reshape(5, 2), score))
 
 
 def images_table(dataset: Dataset, measured: Measurements) -> tuple[pd.DataFrame, list[str]]:
     """Return the table of `images.csv`, and which of its columns are measurements."""
-    predictors = measured.predictors if dataset.has_file.any() else measured.predictors[[]]
+    predictors = measured.predictors
     if not measured.usable.all():
         predictors = predictors.assign(**{UNMEASURED: (~measured.usable).astype(int)})
     parts = [dataset.images[["image", "subject"]], measured.eyes, dataset.metadata, predictors]

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from covstudy.imagestats import quality
+from covstudy.imagestats import pose, quality
 from covstudy.imagestats.regions import REGIONS
 from covstudy.imagestats.summaries import Summary
 
@@ -22,6 +23,15 @@ class Faces:
 
 
 @dataclass(frozen=True)
+class Landmarks:
+    """What is known of faces without their pixels. Every array has one row per face, or NaN."""
+
+    eyes: NDArray  # As in `Faces`.
+    points: NDArray  # Of shape (n_faces, 5, 2): the eyes, the nose and the mouth's corners.
+    score: NDArray  # The detector's.
+
+
+@dataclass(frozen=True)
 class Predictor:
     """One number measured on each image."""
 
@@ -29,7 +39,7 @@ class Predictor:
     label: str  # Fits "pairs whose ___ differs most" and "probes with the highest ___".
     definition: str
     regions: tuple[str, ...]
-    compute: Callable[[Faces], NDArray] = field(repr=False)
+    compute: Callable[[Any], NDArray] = field(repr=False)  # From `Faces`, or `Landmarks`.
     thesis: bool = True
 
 
@@ -41,7 +51,7 @@ def _welch_t(a: Summary, b: Summary) -> NDArray:
     return _ratio(a.mean - b.mean, np.sqrt(a.sd**2 / a.size + b.sd**2 / b.size))
 
 
-def _eye_offsets(faces: Faces) -> NDArray:
+def _eye_offsets(faces: Faces | Landmarks) -> NDArray:
     return (faces.eyes[:, 2:] - faces.eyes[:, :2]).T
 
 
@@ -118,8 +128,7 @@ def _contrasts_of(name: str, label: str, first: str, second: str) -> list[Predic
     ]
 
 
-PREDICTORS = [
-    *_statistics_of("WHOLE", "overall"),
+EYE_PREDICTORS = [
     Predictor(
         "EYE_DIST",
         "distance between the eyes",
@@ -134,6 +143,10 @@ PREDICTORS = [
         (),
         lambda faces: np.degrees(np.arctan2(*_eye_offsets(faces)[::-1])),
     ),
+]
+PREDICTORS = [  # Those of every image.
+    *_statistics_of("WHOLE", "overall"),
+    *EYE_PREDICTORS,
     *_statistics_of("EYES", "eye-region"),
     *_statistics_of("FH", "forehead"),
     *_statistics_of("CENTR", "mid-face"),
@@ -187,6 +200,50 @@ PREDICTORS = [
         thesis=False,
     ),
 ]
+POSE_PREDICTORS = [
+    Predictor(
+        "YAW",
+        "head turn to the right",
+        "Rough angle in degrees by which the nose points to the image's right; left is negative.",
+        (),
+        lambda faces: pose.yaw(faces.points),
+        thesis=False,
+    ),
+    Predictor(
+        "TURN",
+        "head turn",
+        "Rough angle in degrees by which the head is turned from the camera, to either side.",
+        (),
+        lambda faces: abs(pose.yaw(faces.points)),
+        thesis=False,
+    ),
+    Predictor(
+        "PITCH",
+        "upward nod",
+        "Rough angle in degrees by which the nose points up; down is negative.",
+        (),
+        lambda faces: pose.pitch(faces.points),
+        thesis=False,
+    ),
+    Predictor(
+        "MOUTH_WIDTH",
+        "mouth width",
+        "Distance between the mouth's corners over that between the eyes; a smile raises it.",
+        (),
+        lambda faces: pose.mouth_width(faces.points),
+        thesis=False,
+    ),
+]
+DETECTION_SCORE = Predictor(
+    "DETECTION_SCORE",
+    "face detector's confidence",
+    "How sure the detector is that this is a face, from 0 to 1.",
+    (),
+    lambda faces: faces.score,
+    thesis=False,
+)
+LANDMARK_PREDICTORS = [*EYE_PREDICTORS, *POSE_PREDICTORS, DETECTION_SCORE]  # They need no pixels.
+ALL_PREDICTORS = [*PREDICTORS, *POSE_PREDICTORS, DETECTION_SCORE]
 
 
 def predictor_values(faces: Faces) -> NDArray:

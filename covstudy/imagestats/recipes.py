@@ -1,10 +1,21 @@
 """Turn a command's options into the recipe by which its images are measured."""
 
-from covstudy.arguments import PredictorFunctions, at_least
+import numpy as np
+
+from covstudy.arguments import Location, PredictorFunctions, at_least, local_path
 from covstudy.errors import InputError
 from covstudy.imagestats.batch import Recipe
-from covstudy.imagestats.predictors import PREDICTORS
-from covstudy.inputs import EYE_COLUMNS, Reading
+from covstudy.imagestats.cascades import Cascades
+from covstudy.imagestats.detection import Detector
+from covstudy.imagestats.predictors import (
+    ALL_PREDICTORS,
+    DETECTION_SCORE,
+    EYE_PREDICTORS,
+    POSE_PREDICTORS,
+    PREDICTORS,
+)
+from covstudy.imagestats.yunet import YuNet
+from covstudy.inputs import LANDMARK_COLUMNS, Dataset, Reading
 from covstudy.kinds import UNMEASURED
 
 BUILT_IN = [predictor.name for predictor in PREDICTORS]
@@ -17,6 +28,8 @@ def make_recipe(
     pixels: str = "aligned",
     shrink: int | None = None,
     predictors: PredictorFunctions | None = None,
+    *,
+    detector: Location | None = None,
 ) -> Recipe:
     """Check the options. `shrink` is None unless an engine needs the faces' pixels."""
     if aligned and reading.eyes is not None:
@@ -25,9 +38,17 @@ def make_recipe(
         raise InputError(f"--pixels is {pixels}. Give aligned or normalized.")
     if shrink is not None and at_least(1, "--shrink", shrink) > MAX_SHRINK:
         raise InputError(f"--shrink is {shrink}. Give a number from 1 to {MAX_SHRINK}.")
-    for name in {"image", "subject", *EYE_COLUMNS, UNMEASURED, *BUILT_IN} & set(predictors or ()):
+    ours = {"image", "subject", *LANDMARK_COLUMNS, UNMEASURED, *(p.name for p in ALL_PREDICTORS)}
+    for name in ours & set(predictors or ()):
         raise InputError(f"{name} is already a column of images.csv. Rename your predictor.")
-    return Recipe(aligned, pixels, shrink, dict(predictors or {}))  # type: ignore[arg-type]
+    extra = dict(predictors or {})
+    return Recipe(aligned, pixels, shrink, extra, detector=_detector(detector))  # type: ignore[arg-type]
+
+
+def _detector(choice: Location | None) -> Detector:
+    if choice is None or choice == Cascades.name:
+        return Cascades()
+    return YuNet.from_hub() if choice == YuNet.name else YuNet.from_file(local_path(choice))
 
 
 def shrink_for(shrink: int, has_engines: bool) -> int | None:
@@ -36,6 +57,12 @@ def shrink_for(shrink: int, has_engines: bool) -> int | None:
     return shrink if has_engines else None
 
 
-def measured_names(recipe: Recipe) -> list[str]:
-    """Return the columns that measuring images may add to `images.csv`."""
-    return [*BUILT_IN, *recipe.extra, UNMEASURED]
+def measured_names(dataset: Dataset, recipe: Recipe) -> list[str]:
+    """Return the columns that measuring this dataset may add to `images.csv`."""
+    is_given = np.isfinite(dataset.landmarks)
+    has_eyes, has_nose = is_given[:, 0].any(), is_given[:, 2].any()
+    pose = [predictor.name for predictor in POSE_PREDICTORS]
+    if not dataset.has_file.any():
+        return [predictor.name for predictor in EYE_PREDICTORS if has_eyes] + pose * int(has_nose)
+    found = [*pose, DETECTION_SCORE.name] if recipe.detector.gives_pose else pose * int(has_nose)
+    return [*BUILT_IN, *found, *recipe.extra, UNMEASURED]

@@ -20,7 +20,7 @@ REMEDIES = {
     Problem.FORMAT: "Save them as PNG or JPEG, or leave them out with --exclude.",
     Problem.TOO_LARGE: "Make them smaller, or leave them out with --exclude.",
     Problem.NO_FACE: "Give eye positions with --eyes, or --aligned if the faces are already "
-    "cropped.",
+    "cropped. For turned heads, --detector yunet finds more than the default.",
     Problem.EYES: "Give eye positions in pixels of the original images, or leave them out to "
     "detect them.",
     Problem.COPY: "Remove the copies, or leave them out with --exclude.",

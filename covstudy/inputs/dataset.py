@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from covstudy.arrays import Flags, Indices
 from covstudy.inputs.columns import without_unused_levels
+from covstudy.inputs.eyes import LANDMARK_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Dataset:
     name : str
         What a report calls the set.
     images : DataFrame
-        `image`, `subject`, `file` (a path, pixels or None) and the eye positions that were given.
+        `image`, `subject`, `file` (a path, pixels or None) and the landmarks that were given.
     metadata : DataFrame
     entries : mapping of matcher name to ndarray
         Where each image stands in that matcher's file, or -1.
@@ -53,6 +55,11 @@ class Dataset:
     @property
     def has_file(self) -> Flags:
         return self.images["file"].notna().to_numpy()
+
+    @property
+    def landmarks(self) -> NDArray[np.float64]:
+        """The given eyes, nose and mouth corners, of shape (n_images, 5, 2), or NaN."""
+        return self.images.reindex(columns=LANDMARK_COLUMNS).to_numpy(float).reshape(-1, 5, 2)
 
     def marked(self, role: str, default: bool) -> Flags:
         return self.marks.get(role, np.full(len(self), default))

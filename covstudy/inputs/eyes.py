@@ -1,70 +1,119 @@
-"""Eye positions: one set for all images, lists of landmarks, and tables."""
+"""Eyes, perhaps with nose and mouth: one set for all images, lists of landmarks, and tables."""
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
+from covstudy.inputs.landmarks import (
+    MAX_NUMBERS,
+    REMEDY,
+    Layout,
+    belong_together,
+    layout_of,
+    make_faces,
+)
 from covstudy.inputs.names import Join, Names, first_rows, match_names
 from covstudy.inputs.table import IMAGE_COLUMNS, Table
 from covstudy.inputs.tables import TableSource, is_text, read_table, read_words
 from covstudy.inputs.text import head_words, is_number
 
 EYE_COLUMNS = ["left_x", "left_y", "right_x", "right_y"]
+NOSE_AND_MOUTH_COLUMNS = [
+    f"{point}_{axis}" for point in ("nose", "left_mouth", "right_mouth") for axis in "xy"
+]
+LANDMARK_COLUMNS = [*EYE_COLUMNS, *NOSE_AND_MOUTH_COLUMNS]
 _SPELLINGS = [
     EYE_COLUMNS,
     ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"],  # CelebA.
     ["right_pupil_x", "right_pupil_y", "left_pupil_x", "left_pupil_y"],  # MEDS: the subject's.
 ]
+_NOSE_AND_MOUTH_SPELLINGS = [
+    ("nose", "nose_tip", "pronasale"),
+    ("left_mouth", "mouth_left", "left_mouth_corner", "right_chelion"),  # MEDS: the subject's.
+    ("right_mouth", "mouth_right", "right_mouth_corner", "left_chelion"),
+]
 # Only for --eyes: among the columns of a list of images, these could be a face's box.
-_NUMBERED = ["x1", "y1", "x2", "y2"]
+_NUMBERED = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
 
 
 def read_eyes(
     eyes: TableSource | Sequence[float] | NDArray, images: Names
 ) -> tuple[NDArray[np.float64], Join | None]:
-    """Return x1, y1, x2, y2 for each image (NaN where not given), and the audit of a file."""
+    """Return each image's `LANDMARK_COLUMNS` (NaN where not given), and the audit of a file."""
     typed = isinstance(eyes, str | Path) and re.fullmatch(r"[-+\d.,;\s]+", str(eyes))
     if typed and not Path(typed[0]).exists():
         eyes = re.findall(r"[^,;\s]+", typed[0])
     if isinstance(eyes, Sequence | np.ndarray) and not isinstance(eyes, str):
-        return np.tile(_four_numbers(eyes), (len(images), 1)), None
-    table = _read_list(eyes) or read_table(eyes)
-    columns = eye_columns(table) or eye_columns(table, [_NUMBERED])
-    if not columns:
-        raise InputError(
-            f"{table.where} has no eye positions, only the columns {some(table.columns)}. Give "
-            f"the columns image, {', '.join(EYE_COLUMNS)}, or lines of 'name x1 y1 x2 y2'."
-        )
-    key = table.find(*IMAGE_COLUMNS, "name")
+        return _padded(np.tile(_four_numbers(eyes), (len(images), 1))), None
+    listed = _read_list(eyes)
+    table = listed or read_table(eyes)
+    key, what = table.find(*IMAGE_COLUMNS, "name"), table.name
+    if columns := landmark_columns(table):
+        given = landmark_positions(table, columns)
+    else:
+        columns = list(table.columns)[1:] if listed else _numbered_columns(table)
+        numbers = np.column_stack([table.numbers(column) for column in columns])
+        layout = layout_of(numbers, table.where)
+        given = _padded(layout.points(numbers).reshape(len(table), -1))
+        what += "" if layout == Layout(layout.n_points) else f", read with {layout}"
     names = table.labels(next(iter(table.columns)) if key is None else key)
-    given = eye_positions(table, columns)
     given = given[first_rows(names, given, table.where)]
-    positions, join = match_names(names.names, images, table.name)
-    result = np.full((len(images), 4), np.nan)
+    positions, join = match_names(names.names, images, what)
+    result = np.full((len(images), len(LANDMARK_COLUMNS)), np.nan)
     result[positions[positions >= 0]] = given[positions >= 0]
     return result, join
 
 
-def eye_columns(table: Table, spellings: Sequence[list[str]] = _SPELLINGS) -> list[str]:
-    """Return a table's four columns of eye positions, or none."""
-    for spelling in spellings:
+def landmark_columns(table: Table) -> list[str]:
+    """Return a table's four columns of eyes, with six of nose and mouth if it has them; or none."""
+    for spelling in _SPELLINGS:
         found = [column for name in spelling if (column := table.find(name))]
         if len(found) == 4 or (found and spelling == EYE_COLUMNS):
-            return [table.require(name) for name in spelling]
+            others = [
+                column
+                for names in _NOSE_AND_MOUTH_SPELLINGS
+                for axis in "xy"
+                if (column := table.find(*(f"{name}_{axis}" for name in names)))
+            ]
+            return [table.require(name) for name in spelling] + (others if len(others) == 6 else [])
     return []
 
 
-def eye_positions(table: Table, columns: list[str]) -> NDArray[np.float64]:
-    """Return shape (n_rows, 4); a row that lacks one of its numbers is all NaN."""
+def landmark_positions(table: Table, columns: list[str]) -> NDArray[np.float64]:
+    """Return the `LANDMARK_COLUMNS` of each row, from what `landmark_columns` found."""
     if not columns:
-        return np.full((len(table), 4), np.nan)
-    positions = np.column_stack([table.numbers(column) for column in columns])
-    positions[np.isnan(positions).any(axis=1)] = np.nan
+        return np.full((len(table), len(LANDMARK_COLUMNS)), np.nan)
+    positions = _padded(np.column_stack([table.numbers(column) for column in columns]))
+    points = positions[np.isfinite(positions).all(axis=1)].reshape(-1, 5, 2)
+    if len(points) and not make_faces(points):
+        raise InputError(
+            f"{table.where}: the columns {some(columns, 10)} make no face in most rows. Check "
+            "their names, or leave out those of the nose and mouth."
+        )
     return positions
+
+
+def _padded(numbers: NDArray) -> NDArray[np.float64]:
+    """Return ten numbers a row. Eyes count only together, and so do a nose and mouth with them."""
+    positions = np.full((len(numbers), len(LANDMARK_COLUMNS)), np.nan)
+    positions[:, : numbers.shape[1]] = numbers
+    positions[~belong_together(positions.reshape(-1, 5, 2)), 4:] = np.nan
+    positions[np.isnan(positions[:, :4]).any(axis=1)] = np.nan
+    return positions
+
+
+def _numbered_columns(table: Table) -> list[str]:
+    columns = [column for column in takewhile(bool, map(table.find, _NUMBERED)) if column]
+    if len(columns) < 4:
+        raise InputError(
+            f"{table.where} has no eye positions, only the columns {some(table.columns)}. {REMEDY}"
+        )
+    return columns if len(columns) == len(_NUMBERED) else columns[:4]
 
 
 def _four_numbers(values: Sequence | NDArray) -> NDArray[np.float64]:
@@ -76,15 +125,16 @@ def _four_numbers(values: Sequence | NDArray) -> NDArray[np.float64]:
 
 
 def _read_list(source: TableSource) -> Table | None:
-    """Read lines of a name and landmarks, eyes first, as CSU, LFW and IJB have them."""
+    """Read lines of a name and numbers, as CSU, LFW and IJB have them."""
     lines = head_words(Path(source)) if is_text(source) else []
-    if not lines or len(lines[0]) < 5 or lines[0][0][-1] in ",;":
+    if not lines or lines[0][0][-1] in ",;":
         return None
-    if not all(map(is_number, lines[0][1:5])):
+    n_numbers = len(list(takewhile(is_number, lines[0][1:])))
+    if n_numbers < 4:
         return None
-    if len(lines[0]) > 12:  # Longer lists start with a box or with the jaw.
+    if n_numbers > MAX_NUMBERS:
         raise InputError(
-            f"{source} has {len(lines[0]) - 1} numbers a line, so the eyes cannot be told. Give "
-            "lines of 'name x1 y1 x2 y2', or of a name and five points with the eyes first."
+            f"{source} has {n_numbers} numbers a line, so the eyes cannot be told. {REMEDY}"
         )
-    return read_words(Path(source), ["image", *EYE_COLUMNS], extra=True)
+    header = ["image", *(f"number {n + 1}" for n in range(n_numbers))]
+    return read_words(Path(source), header, extra=True)

@@ -1,5 +1,7 @@
 """Record in `study.json` how a set of images was measured and matched."""
 
+import numpy as np
+
 from covstudy.about import About, Counts, Settings, new_about
 from covstudy.arguments import as_list
 from covstudy.imagestats.measurements import Measurements
@@ -22,6 +24,7 @@ def record(
     settings = Settings(
         seed=seed,
         aligned=recipe.aligned,
+        detector=recipe.detector.name,
         depth=recipe.depth,
         crop_eyes=None if recipe.crop_eyes is None else list(recipe.crop_eyes),
         pixels=recipe.pixels,
@@ -31,6 +34,8 @@ def record(
     )
     given = dataset.images["left_x"].notna() & measured.usable
     located = measured.eyes["left_x"].notna()
+    posed = measured.predictors.reindex(columns=["YAW"])["YAW"].notna()
+    has_five_points = np.isfinite(dataset.landmarks).all(axis=(1, 2))
     paths = (file for file in dataset.images["file"] if isinstance(file, str))
     counts = Counts(
         images=len(dataset),
@@ -39,6 +44,9 @@ def record(
         normalized=sum(path.lower().endswith(".sfi") for path in paths),
         eyes_given=(given & located).sum(),
         eyes_detected=(~given & located).sum(),
+        pose_given=(posed & has_five_points).sum(),
+        pose_detected=(posed & ~has_five_points).sum(),
+        without_file=(~dataset.has_file).sum(),
         gallery=[int(half.in_gallery.sum()) for half in protocol.halves],
         whole_gallery=protocol.has_ranks,
     )

@@ -9,7 +9,7 @@ from numpy.testing import assert_equal
 from PIL import Image
 
 from covstudy.errors import InputError
-from covstudy.imagestats import Job, Recipe, batch, measure_batch, thumbnail
+from covstudy.imagestats import Job, Recipe, measure_batch, thumbnail
 from covstudy.synthetic import draw_faces
 
 
@@ -50,12 +50,15 @@ def test_batching_threads_and_pickling_change_nothing(jobs, pixels):
 
 @pytest.mark.parametrize(
     ("recipe", "unneeded"),
-    [(Recipe(), "align"), (Recipe(shrink=5, extra={"top": np.max}), "find_eyes")],
+    [
+        (Recipe(), "batch.align"),
+        (Recipe(shrink=5, extra={"top": np.max}), "cascades.Cascades.find"),
+    ],
 )
 def test_known_images_give_the_same_with_less_work(jobs, monkeypatch, recipe, unneeded):
     cold = measure_batch(jobs, recipe)
     cached = [replace(result, extra=None, vector=None) for result in cold]
-    monkeypatch.delattr(batch, unneeded)
+    monkeypatch.delattr(f"covstudy.imagestats.{unneeded}")
 
     warm = measure_batch([replace(j, known=k) for j, k in zip(jobs, cached, strict=True)], recipe)
 

@@ -10,7 +10,15 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from scipy import ndimage, stats
 
-from covstudy.imagestats import ELLIPSE, PREDICTORS, REGIONS, Job, Recipe, measure_batch
+from covstudy.imagestats import (
+    ALL_PREDICTORS,
+    ELLIPSE,
+    PREDICTORS,
+    REGIONS,
+    Job,
+    Recipe,
+    measure_batch,
+)
 from covstudy.imagestats.predictors import Faces, predictor_values
 from covstudy.imagestats.regions import FACE, MASKS
 from covstudy.imagestats.summaries import summarize_pixels
@@ -124,7 +132,9 @@ def test_regions_mirror_each_other_inside_csus_ellipse():
 
 def test_names_and_labels_are_unique():
     assert (
-        len({p.name for p in PREDICTORS}) == len({p.label for p in PREDICTORS}) == len(PREDICTORS)
+        len({p.name for p in ALL_PREDICTORS})
+        == len({p.label for p in ALL_PREDICTORS})
+        == len(ALL_PREDICTORS)
     )
 
 
@@ -144,4 +154,4 @@ def test_the_picture_shows_the_regions_that_are_measured():
 def test_the_manual_names_every_predictor():
     named = set(re.findall(r"`(\w+)`", (DOCS / "predictors.md").read_text(encoding="utf-8")))
 
-    assert {p.name for p in PREDICTORS} <= named
+    assert {p.name for p in ALL_PREDICTORS} <= named

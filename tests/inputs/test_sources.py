@@ -111,22 +111,22 @@ def test_image_lists_give_each_position_once(write, name, content):
 @pytest.mark.parametrize(
     "content",
     [
-        "b 1 2.5 3 4\nz 0 0 0 0 5 5\n",
-        "b.jpg\t1\t2.5\t3\t4\t5\t6\t7\t8\t9\t10\t0.99\n",
-        "202599\nlefteye_x lefteye_y righteye_x righteye_y nose_x\nb.jpg 1  2.5 3  4 5\n",
-        "Image;Left X;Left Y;Right X;Right Y\nb.png;1;2,5;3;4\n",
-        "img_fname,left_pupil_x,left_pupil_y,right_pupil_x,right_pupil_y\nb,3,4,1,2.5\na,,,,\n",
+        "b 1 2.5 9 4\nz 0 0 0 0 5 5\n",
+        "b.jpg\t1\t2.5\t9\t4\t4\t8\t0.5\t12\t6\t13\t0.99\n",
+        "202599\nlefteye_x lefteye_y righteye_x righteye_y nose_x\nb.jpg 1  2.5 9  4 5\n",
+        "Image;Left X;Left Y;Right X;Right Y\nb.png;1;2,5;9;4\n",
+        "img_fname,left_pupil_x,left_pupil_y,right_pupil_x,right_pupil_y\nb,9,4,1,2.5\na,,,,\n",
     ],
 )
 def test_every_eye_format_gives_the_same_positions(write, content):
     eyes, _ = read_eyes(write(content, "eyes.txt"), ["a.png", "b.png"])
-    assert_array_equal(eyes, [[np.nan] * 4, [1, 2.5, 3, 4]])
+    assert_array_equal(eyes[:, :4], [[np.nan] * 4, [1, 2.5, 9, 4]])
 
 
 def test_four_numbers_serve_all_images():
     for given in ("1, 2.5,3,4", (1, 2.5, 3, 4), np.array([[1, 2.5], [3, 4]])):
         eyes, join = read_eyes(given, pd.Series(["a", "b"]))
-        assert (eyes.tolist(), join) == ([[1, 2.5, 3, 4]] * 2, None)
+        assert (eyes[:, :4].tolist(), join) == ([[1, 2.5, 3, 4]] * 2, None)
     for given in ("1,2,3", (1, 2, 3, np.nan), "1,2,3,4.4.4"):
         with pytest.raises(InputError, match="X1,Y1,X2,Y2"):
             read_eyes(given, ["a"])
@@ -138,8 +138,8 @@ def test_real_lists_join_their_images(shared):
     assert listing.images["subject"].nunique() == 30
     assert all(Path(file).is_file() for file in listing.images["file"])
     eyes, join = read_eyes(scraps / "imagelists/coords.scraps", listing.images["image"])
-    assert (join.matched, eyes[2].tolist()) == (173, [81, 1000, 129, 97])
+    assert (join.matched, eyes[2, :4].tolist()) == (173, [81, 1000, 129, 97])
 
     lfw = read_source(shared / "data/lfw/eyes_auto.csv").images
     eyes, _ = read_eyes(shared / "formats/landmarks5/lfw_landmark.txt", lfw["image"])
-    assert_array_equal(eyes, lfw[EYE_COLUMNS])
+    assert_array_equal(eyes[:, :4], lfw[EYE_COLUMNS])
