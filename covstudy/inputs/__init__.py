@@ -7,7 +7,7 @@ of covariates. All tables go through `tables.read_table`, and all joins through 
 from covstudy.inputs.comparisons import Scores
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings, read_embeddings
-from covstudy.inputs.eyes import EYE_COLUMNS, read_eyes
+from covstudy.inputs.eyes import EYE_COLUMNS, LANDMARK_COLUMNS, NOSE_AND_MOUTH_COLUMNS, read_eyes
 from covstudy.inputs.joins import (
     Reading,
     read_dataset,
@@ -24,6 +24,8 @@ from covstudy.inputs.sources import listing_from_names, read_image_list, read_so
 
 __all__ = [
     "EYE_COLUMNS",
+    "LANDMARK_COLUMNS",
+    "NOSE_AND_MOUTH_COLUMNS",
     "Dataset",
     "Embeddings",
     "Join",

@@ -25,7 +25,7 @@ from covstudy.inputs.columns import with_distinct_names, without_unused_levels
 from covstudy.inputs.comparisons import Scores
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings
-from covstudy.inputs.eyes import EYE_COLUMNS, read_eyes
+from covstudy.inputs.eyes import EYE_COLUMNS, LANDMARK_COLUMNS, read_eyes
 from covstudy.inputs.metadata import read_metadata
 from covstudy.inputs.names import match_names
 from covstudy.inputs.sources import listing_from_names, read_image_list, read_source
@@ -74,7 +74,7 @@ def read_training_set(source: ImageSource, reading: Reading, tested: Dataset) ->
         for name, file in zip(training.images["image"], training.images["file"], strict=True)
     ]
     images = joined.images.copy()
-    images.loc[is_namesake, EYE_COLUMNS] = training.images.loc[is_namesake, EYE_COLUMNS]
+    images.loc[is_namesake, LANDMARK_COLUMNS] = training.images.loc[is_namesake, LANDMARK_COLUMNS]
     return replace(joined, images=images)
 
 
@@ -104,8 +104,8 @@ def with_eyes(dataset: Dataset, source: EyeSource | None) -> Dataset:
     if source is None:
         return dataset
     eyes, join = read_eyes(at_home(source), dataset.images["image"])
-    given, images = np.isfinite(eyes).all(axis=1), dataset.images.copy()
-    images.loc[given, EYE_COLUMNS] = eyes[given]
+    given, images = np.isfinite(eyes).any(axis=1), dataset.images.copy()
+    images.loc[given, LANDMARK_COLUMNS] = eyes[given]
     dataset = replace(dataset, images=images)
     return dataset.noting(join) if join else dataset
 
@@ -128,7 +128,8 @@ def with_metadata(
     """Join each source.
 
     `measured` names the columns that measuring the images adds. A table that has all the `built_in`
-    ones comes from an earlier study, and loses them so that nothing is tested twice.
+    ones, or just the two that need no image, comes from an earlier study, and loses them so that
+    nothing is tested twice.
     """
     tables = [dataset.metadata]
     for source in as_list(sources):
@@ -136,14 +137,15 @@ def with_metadata(
         tables.append(table.reset_index(drop=True))
         dataset = dataset.noting(join)
     for number, table in enumerate(tables):
-        if set(built_in) <= set(table):
-            tables[number] = table.drop(columns=[*EYE_COLUMNS, *measured], errors="ignore")
+        if set(built_in) & set(table) in (set(built_in), {"EYE_DIST", "EYE_ANGLE"}):
+            tables[number] = table.drop(columns=[*LANDMARK_COLUMNS, *measured], errors="ignore")
             if measured:
                 dataset = dataset.noting("The predictors of an earlier study were measured again.")
     metadata = pd.concat(tables, axis=1)
     remedy = "Leave out the columns that you do not want tested."
     refuse_beyond(MAX_COLUMNS, metadata.shape[1], "columns", "The metadata", remedy)
-    metadata, notes = with_distinct_names(metadata, ["image", "subject", *EYE_COLUMNS, *measured])
+    positions = LANDMARK_COLUMNS if "YAW" in measured else EYE_COLUMNS
+    metadata, notes = with_distinct_names(metadata, ["image", "subject", *positions, *measured])
     metadata = _filled_for_templates(without_unused_levels(metadata), dataset)
     if decide_kinds:
         metadata = with_kinds(metadata, dataset.subject, [*built_in, *measured])

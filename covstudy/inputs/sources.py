@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from covstudy.errors import InputError, some
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.directories import find_files, list_files, refuse_many, refuse_undecodable
-from covstudy.inputs.eyes import EYE_COLUMNS, eye_columns, eye_positions
+from covstudy.inputs.eyes import LANDMARK_COLUMNS, landmark_columns, landmark_positions
 from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
 from covstudy.inputs.shortening import shortened
 from covstudy.inputs.sigsets import read_sigset
@@ -141,12 +141,12 @@ def _from_table(table: Table, folder: Path, search: bool) -> _Found:
     refuse_many(len(table), table.where)
     key = table.require("path", *IMAGE_COLUMNS)
     names = [name.replace("\\", "/") for name in table.text(key)]
-    subject, eyes = table.find(*SUBJECT_COLUMNS), eye_columns(table)
+    subject, eyes = table.find(*SUBJECT_COLUMNS), landmark_columns(table)
     return _Found(
         names,
         table.text(subject) if subject else None,
         find_files(names, folder, search=search),
-        eye_positions(table, eyes),
+        landmark_positions(table, eyes),
         table.covariates(without=[key, subject, table.find("image"), *eyes]),
     )
 
@@ -183,10 +183,10 @@ def _listing(
         files = np.fromiter(found.files, object, len(found.files))[kept]
     images = pd.DataFrame({"image": names, "subject": subjects})
     images["file"] = pd.Series(files, dtype=object)  # A folder's name need not be valid text.
-    images[EYE_COLUMNS] = np.nan if found.eyes is None else found.eyes[kept]
+    images[LANDMARK_COLUMNS] = np.nan if found.eyes is None else found.eyes[kept]
     metadata = images[[]] if found.metadata is None else found.metadata.iloc[kept]
     metadata = metadata.reset_index(drop=True)
-    stated = pd.concat([images[["subject", *EYE_COLUMNS]], metadata], axis=1)
+    stated = pd.concat([images[["subject", *LANDMARK_COLUMNS]], metadata], axis=1)
     first = first_rows(Labels.of(names), stated, where)
     order = sorted(first.tolist(), key=names.__getitem__)
     images, metadata = (part.iloc[order].reset_index(drop=True) for part in (images, metadata))
