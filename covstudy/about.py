@@ -24,6 +24,7 @@ class Settings(TypedDict, total=False):
     seed: int
     # Images and matchers.
     aligned: bool
+    detector: str
     depth: int | None
     crop_eyes: list[float] | None
     pixels: str
@@ -46,6 +47,9 @@ class Counts(TypedDict, total=False):
     normalized: int  # Images that came as .sfi files.
     eyes_given: int
     eyes_detected: int
+    pose_given: int
+    pose_detected: int
+    without_file: int  # Names of which no image was read.
     gallery: list[int]  # Per half.
     whole_gallery: bool  # Whether every probe met all of it, which gives ranks.
     pairs: int

@@ -30,6 +30,10 @@ DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("COVSTUDY_CACHE") or user_cache_path("covstudy"))
+
+
 class Record(NamedTuple):
     digest: bytes  # Of the file that was measured.
     numbers: NDArray[np.float64]
@@ -40,8 +44,7 @@ class Cache:
     """The records that were made under one set of `settings`, each by the text of its key."""
 
     def __init__(self, *settings: object) -> None:
-        folder = os.environ.get("COVSTUDY_CACHE") or user_cache_path("covstudy")
-        self._path = Path(folder) / "measurements.sqlite"
+        self._path = cache_folder() / "measurements.sqlite"
         self._settings = repr((__version__, *settings))
 
     def look_up(self, keys: Sequence[str]) -> list[Record | None]:

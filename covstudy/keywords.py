@@ -42,7 +42,13 @@ KEYWORDS = {
     "subject_pattern": Keyword("Finds the subject in a file name, as its first group."),
     "exclude": Keyword("Leave out images by file name. Repeatable."),
     "eyes": Keyword(
-        "Eye positions: a file, or X1,Y1,X2,Y2 for all. Default: the table's, else detected.", TABLE
+        "A file of eyes, or of five landmarks, which also give pose; or X1,Y1,X2,Y2 for all. "
+        "Default: the table's, else detected.",
+        TABLE,
+    ),
+    "detector": Keyword(
+        "Find faces and their pose with YuNet: yunet downloads it once, and FILE is a copy of it. "
+        "Default: cascades, which find only eyes; in predict, the study's."
     ),
     "aligned": Keyword("The faces are already cropped and need no eye positions."),
     "metadata": Keyword("Covariates by image or by subject. Repeatable.", TABLE),

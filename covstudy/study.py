@@ -21,7 +21,7 @@ from covstudy.analysis.results import analyse
 from covstudy.analysis.settings import Analysis
 from covstudy.arguments import Location, local_path
 from covstudy.errors import InputError, some
-from covstudy.imagestats import ELLIPSE, PREDICTORS, REGIONS
+from covstudy.imagestats import ALL_PREDICTORS, ELLIPSE, REGIONS
 from covstudy.inputs import shortening
 from covstudy.workers import Workers
 
@@ -144,7 +144,7 @@ class Study:
 
     def glossary(self) -> render.Glossary:
         measured = self.about.get("measured", ())
-        predictors = {item.name: item for item in PREDICTORS if item.name in measured}
+        predictors = {item.name: item for item in ALL_PREDICTORS if item.name in measured}
         return render.Glossary(predictors, REGIONS, ELLIPSE, self.about.get("views", {}))
 
     def _table(self, name: str) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from covstudy.analysis.settings import Analysis
 from covstudy.destinations import check_study_folder
 from covstudy.errors import InputError
 from covstudy.imagestats.recipes import BUILT_IN
-from covstudy.inputs import EYE_COLUMNS, Dataset, with_metadata
+from covstudy.inputs import Dataset, with_metadata
 from covstudy.keywords import documented
 from covstudy.study import WITH_PREDICTORS, Study, as_study, saved
 from covstudy.workers import start
@@ -84,7 +84,7 @@ def _with_more_metadata(study: Study, sources: a.TableSources) -> Study:
     dataset = Dataset(about["source"], images, images[about["metadata"]], marks=marks)
     dataset = with_metadata(dataset, sources, BUILT_IN, about["measured"])
     parts = [
-        images[["image", "subject", *EYE_COLUMNS]],
+        images.drop(columns=[*about["metadata"], *about["measured"]]),
         dataset.metadata,
         images[about["measured"]],
     ]

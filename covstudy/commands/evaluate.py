@@ -33,6 +33,7 @@ def evaluate(
     subject_pattern: str | None = None,
     exclude: a.Strings | None = None,
     eyes: a.EyeSource | None = None,
+    detector: a.Location | None = None,
     aligned: bool = False,
     matcher: a.Engines | None = None,
     embeddings: a.EmbeddingSources | None = None,
@@ -60,10 +61,13 @@ def evaluate(
     matchers = choose_matchers(matcher, embeddings, similarities, distances, metric, THESIS_ENGINES)
     has_engines = any(item.is_trained for item in matchers)
     reading = Reading(images, subject_pattern, exclude, eyes)
-    recipe = make_recipe(reading, aligned, shrink=shrink_for(shrink, has_engines))
     if source is None and not has_engines:
         why = "applies to images. Give them as SOURCE, or leave it out."
         a.refuse_given(why, images=images is not None, eyes=eyes is not None, aligned=aligned)
+        a.refuse_given(why, detector=detector is not None)
+    recipe = make_recipe(
+        reading, aligned, shrink=shrink_for(shrink, has_engines), detector=detector
+    )
 
     with start(jobs, quiet=quiet) as workers:
         dataset = read_dataset(source, reading, files_of(matchers))

@@ -27,6 +27,7 @@ def measure(
     subject_pattern: str | None = None,
     exclude: a.Strings | None = None,
     eyes: a.EyeSource | None = None,
+    detector: a.Location | None = None,
     aligned: bool = False,
     metadata: a.TableSources | None = None,
     pixels: str = "aligned",
@@ -37,11 +38,11 @@ def measure(
 ) -> pd.DataFrame:
     """Return the table of `images.csv` alone. Joins and unusable images are logged as warnings."""
     reading = Reading(images, subject_pattern, exclude, eyes)
-    recipe = make_recipe(reading, aligned, pixels, None, predictors)
+    recipe = make_recipe(reading, aligned, pixels, None, predictors, detector=detector)
     check_table_file(out, [source, eyes, metadata])
     with start(jobs, scheduler, quiet) as workers:
         dataset = read_dataset(source, reading)
-        dataset = with_metadata(dataset, metadata, BUILT_IN, measured_names(recipe))
+        dataset = with_metadata(dataset, metadata, BUILT_IN, measured_names(dataset, recipe))
         measured = measure_images(dataset, recipe, workers)
     for note in with_skipped(dataset, measured, named=20).notes:
         log.warning(note)

@@ -13,7 +13,7 @@ from covstudy.analysis.covariates import column_of, predictor_named
 from covstudy.commands.diagnose import MODEL_FORMAT
 from covstudy.destinations import check_table_file
 from covstudy.errors import InputError
-from covstudy.imagestats.recipes import BUILT_IN, make_recipe
+from covstudy.imagestats.recipes import BUILT_IN, make_recipe, measured_names
 from covstudy.inputs import Reading, with_eyes, with_metadata
 from covstudy.inputs.columns import with_distinct_names
 from covstudy.inputs.shortening import with_short_names
@@ -33,6 +33,7 @@ def predict(
     *,
     images: a.Location | None = None,
     eyes: a.EyeSource | None = None,
+    detector: a.Location | None = None,
     metadata: a.TableSources | None = None,
     predictors: a.PredictorFunctions | None = None,
     jobs: int | None = None,
@@ -43,8 +44,9 @@ def predict(
 
     `pairs` has the columns `probe` and `target`: image paths, relative to it or to `images`. They
     are measured as the study's were, with the eyes in `eyes`, else the study's for its own images,
-    else detected ones. A name that is no file but is in the study takes the study's
-    values. For a study of a plain table, `pairs` has that table's columns instead.
+    else those that its detector finds.
+    A name that is no file but is in the study takes the study's values. For a study of a plain
+    table, `pairs` has that table's columns instead.
 
     A model may also need the study's per-image `metadata` and your own `predictors`, as `run` took
     them. A column of `metadata` can stand for a predictor, and the study's own images need neither.
@@ -63,6 +65,7 @@ def predict(
             "applies to images, and this study screened a table. Leave it out.",
             images=images is not None,
             eyes=eyes is not None,
+            detector=detector is not None,
             metadata=metadata is not None,
             predictors=bool(predictors),
         )
@@ -81,13 +84,13 @@ def predict(
             target, names = probe, names[: probe.max() + 1]
         new = find_images(listed, names, a.local_path(images or listed.folder), study)
         new, used, recipe = with_eyes(new, eyes), study.about["settings"], None
-        measured = BUILT_IN if new.has_file.any() else []
-        new = with_metadata(new, metadata, BUILT_IN, measured, decide_kinds=False)
         if study.about["measured"]:
-            recipe = make_recipe(
-                Reading(eyes=eyes), used["aligned"], used["pixels"], None, predictors
-            )
-            recipe = recipe.as_in(used)
+            detector = (detector or used.get("detector")) if new.has_file.any() else None
+            how = Reading(eyes=eyes), used["aligned"], used["pixels"], None, predictors
+            recipe = make_recipe(*how, detector=detector).as_in(used)
+        ours = measured_names(new, recipe) if recipe else []
+        measured = [name for name in ours if name in study.about["measured"]]
+        new = with_metadata(new, metadata, BUILT_IN, measured, decide_kinds=False)
         with start(jobs, scheduler, quiet) as workers:
             covariates, usable = describe_images(new, study, studied, recipe, workers)
 

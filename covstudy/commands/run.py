@@ -41,6 +41,7 @@ def run(
     subject_pattern: str | None = None,
     exclude: a.Strings | None = None,
     eyes: a.EyeSource | None = None,
+    detector: a.Location | None = None,
     aligned: bool = False,
     metadata: a.TableSources | None = None,
     cross: a.Strings | None = None,
@@ -81,22 +82,22 @@ def run(
     criterion.check(True, [item.name for item in matchers if not item.gives_scores])
     analysis = Analysis.of(criterion, pairs_per_subject, cross, seed)
     reading = Reading(images, subject_pattern, exclude, eyes)
-    recipe = make_recipe(reading, aligned, pixels, shrink_for(shrink, any(is_trained)), predictors)
     if source is None and not any(is_trained):
         a.refuse_given(
             "applies to images. Give them as SOURCE, or leave it out.",
             images=images is not None,
-            eyes=eyes is not None,
+            detector=detector is not None,
             aligned=aligned,
             pixels=pixels != "aligned",
             predictors=bool(predictors),
             faces=faces,
         )
+    block = shrink_for(shrink, any(is_trained))
+    recipe = make_recipe(reading, aligned, pixels, block, predictors, detector=detector)
 
     with start(jobs, scheduler, quiet) as workers:
         dataset = read_dataset(source, reading, files_of(matchers))
-        taken = measured_names(recipe) if source is not None else []
-        dataset = with_metadata(dataset, metadata, BUILT_IN, taken)
+        dataset = with_metadata(dataset, metadata, BUILT_IN, measured_names(dataset, recipe))
         analysis = analysis.crossing(dataset.metadata)
         training = training_set(train, reading, dataset, matchers)
         dataset = taking_part(dataset, matchers, probes, gallery, pairs)

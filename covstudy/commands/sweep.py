@@ -47,6 +47,7 @@ def sweep(
     subject_pattern: str | None = None,
     exclude: a.Strings | None = None,
     eyes: a.EyeSource | None = None,
+    detector: a.Location | None = None,
     aligned: bool = False,
     shrink: int = DEFAULT_SHRINK,
     size: int | Sequence[int] | None = None,
@@ -73,7 +74,7 @@ def sweep(
     given = {"cutoff": cutoff, "classifier": classifier, "hybrid": hybrid, "trained_on": trained_on}
     levels: dict[str, list] = {factor: _levels(factor, given[factor]) for factor in CHOICES}
     reading = Reading(images, subject_pattern, exclude, eyes)
-    recipe = make_recipe(reading, aligned, shrink=shrink)
+    recipe = make_recipe(reading, aligned, shrink=shrink, detector=detector)
     with start(jobs, quiet=quiet) as workers:
         dataset = taking_part(read_dataset(source, reading), [])
         measured = measure_images(dataset, recipe, workers)
