@@ -38,11 +38,15 @@ def align(content: Content, eyes: NDArray, depth: int | None = None) -> NDArray[
 
 def warp(photo: Photo, eyes: NDArray) -> NDArray[np.uint8]:
     """Return the frame's view of a photo. `eyes` has shape (2, 2), in full-size pixels."""
+    return resample(photo.pixels, view_by_eyes(photo, eyes, LEFT_EYE, EYE_SPAN), (WIDTH, HEIGHT))
+
+
+def view_by_eyes(photo: Photo, eyes: NDArray, left_eye: ArrayLike, span: float) -> NDArray:
+    """Return the transform for `resample` that puts the eyes level and `span` pixels apart."""
     left, right = (eyes - photo.origin) / photo.step
-    cos, sin = (right - left) / EYE_SPAN
+    cos, sin = (right - left) / span
     linear = np.array([[cos, -sin], [sin, cos]])
-    to_source = np.column_stack([linear, left - linear @ LEFT_EYE])
-    return resample(photo.pixels, to_source, (WIDTH, HEIGHT))
+    return np.column_stack([linear, left - linear @ np.asarray(left_eye)])
 
 
 def resample(pixels: NDArray, to_source: NDArray, size: tuple[int, int]) -> NDArray[np.uint8]:

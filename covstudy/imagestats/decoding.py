@@ -1,4 +1,4 @@
-"""From a file or an array to upright 8-bit grey pixels."""
+"""From a file or an array to upright 8-bit pixels, grey unless colour is asked for."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ class DepthNeeded(Exception):
 
 @dataclass(frozen=True)
 class Photo:
-    """An upright grey image, perhaps decoded at a fraction of its size."""
+    """An upright image, perhaps decoded at a fraction of its size."""
 
     pixels: NDArray[np.uint8]
     size: tuple[int, int]  # Width and height at full size.
@@ -38,17 +38,21 @@ class Photo:
 
 
 def decode(
-    content: Content, keep: float, across: float | None = None, depth: int | None = None
+    content: Content,
+    keep: float,
+    across: float | None = None,
+    depth: int | None = None,
+    mode: str = "L",
 ) -> Photo:
     """Read an image. A JPEG is decoded at a half, a quarter or an eighth if that is enough.
 
     Enough is `keep` pixels in place of `across` full-size ones (default: the shorter side).
-    In 16-bit pixels, white is 2 ** `depth` - 1.
+    In 16-bit pixels, white is 2 ** `depth` - 1. `mode` is "L" for grey, or "RGB".
     """
     if isinstance(content, np.ndarray):
-        return _full_size(_array_to_grey(content, depth))
+        return _full_size(_array_pixels(content, depth, mode))
     with _explaining_errors():
-        return _decode_file(content, keep, across, depth)
+        return _decode_file(content, keep, across, depth, mode)
 
 
 def stored_size(content: Content) -> tuple[int, int]:
@@ -119,19 +123,21 @@ def _decode_16_bit_colour(file: BinaryIO) -> NDArray[np.uint16]:
     return np.flip(np.asarray(cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)), axis=2)
 
 
-def _decode_file(file: BinaryIO, keep: float, across: float | None, depth: int | None) -> Photo:
+def _decode_file(
+    file: BinaryIO, keep: float, across: float | None, depth: int | None, mode: str
+) -> Photo:
     image = _open(file)
     if _has_16_bit_colour(image):
         image.load()  # Pillow says what is wrong with a damaged file, where OpenCV only prints.
-        return _full_size(_array_to_grey(_decode_16_bit_colour(file), depth))
+        return _full_size(_array_pixels(_decode_16_bit_colour(file), depth, mode))
     width, height = image.size
     spare = max((across or min(width, height)) / keep, 1)
-    draft = image.draft("L", (max(int(width / spare), 1), max(int(height / spare), 1)))
+    draft = image.draft(mode, (max(int(width / spare), 1), max(int(height / spare), 1)))
     image.load()
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     image.info.pop("exif", None)  # Or Pillow rewrites it, and fails on some cameras' odd tags.
     ImageOps.exif_transpose(image, in_place=True)
-    pixels = _image_to_grey(image, depth)
+    pixels = _image_pixels(image, depth, mode)
     if draft is None:
         return _full_size(pixels)
 
@@ -149,13 +155,13 @@ def _full_size(pixels: NDArray[np.uint8]) -> Photo:
     return Photo(pixels, (pixels.shape[1], pixels.shape[0]))
 
 
-def _image_to_grey(image: Image.Image, depth: int | None) -> NDArray[np.uint8]:
+def _image_pixels(image: Image.Image, depth: int | None, mode: str) -> NDArray[np.uint8]:
     if image.mode.startswith("I"):  # Pillow holds some 16-bit formats in 32 bits.
-        return _from_16_bit(np.asarray(image), depth)
+        image = Image.fromarray(_from_16_bit(np.asarray(image), depth))
     if image.mode == "F":
-        return _array_to_grey(np.asarray(image), depth)
+        return _array_pixels(np.asarray(image), depth, mode)
     image.info.pop("transparency", None)
-    return np.asarray(image if image.mode == "L" else image.convert("L"))
+    return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
 def _check_array(pixels: NDArray) -> None:
@@ -169,7 +175,7 @@ def _check_array(pixels: NDArray) -> None:
         raise Unusable(_TOO_LARGE, Problem.TOO_LARGE)
 
 
-def _array_to_grey(pixels: NDArray, depth: int | None) -> NDArray[np.uint8]:
+def _array_pixels(pixels: NDArray, depth: int | None, mode: str) -> NDArray[np.uint8]:
     _check_array(pixels)
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]  # Without opacity.
@@ -179,7 +185,7 @@ def _array_to_grey(pixels: NDArray, depth: int | None) -> NDArray[np.uint8]:
         pixels = _from_16_bit(pixels, depth)
     elif pixels.dtype != np.uint8:
         pixels = _to_8_bit(pixels, white=255)
-    return _image_to_grey(Image.fromarray(pixels), depth)
+    return _image_pixels(Image.fromarray(pixels), depth, mode)
 
 
 def _from_16_bit(pixels: NDArray, depth: int | None) -> NDArray[np.uint8]:
