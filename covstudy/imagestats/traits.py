@@ -26,14 +26,14 @@ class Trait:
 
     words: str
     rivals: tuple[str, ...] = (ANYONE,)
-    margin: float = 2
+    margin: float = 4  # Words that nobody has tuned need a wide one.
 
 
 # Each was tuned and checked on faces, as docs/describe.md tells. A change needs a new check.
 TRAITS = {
     # Without the headband, sunglasses that are pushed up into the hair would count.
     "sunglasses": Trait(
-        "wearing dark sunglasses", ("wearing eyeglasses", "wearing a headband", ANYONE)
+        "wearing dark sunglasses", ("wearing eyeglasses", "wearing a headband", ANYONE), margin=2
     ),
     "glasses": Trait("wearing eyeglasses", ("wearing dark sunglasses", ANYONE), margin=0.5),
     "hat": Trait("wearing a hat or a cap", margin=2.5),
@@ -43,7 +43,7 @@ TRAITS = {
     "beard": Trait(
         "with a beard", ("with a mustache", "with a clean-shaven face", ANYONE), margin=1
     ),
-    "hand": Trait("with a hand on the face", margin=2.5),
+    "hand": Trait("with a hand on the face", margin=3.5),
 }
 
 
@@ -63,7 +63,7 @@ def traits_with(ask: Mapping[str, str] | Strings | None) -> dict[str, Trait]:
         if not name or not words or not (name + words).isprintable():
             raise InputError(
                 f"--ask needs a column's name and the words to look for, but has {name!r} and "
-                f'{words!r}. For example: --ask scarf="wearing a scarf".'
+                f'{words!r}. For example: --ask mustache="with a mustache".'
             )
         if name in traits or plain(name) in (*IMAGE_COLUMNS, *SUBJECT_COLUMNS):
             raise InputError(f"--ask {name}: that name is taken. Give the column another.")

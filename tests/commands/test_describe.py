@@ -220,3 +220,21 @@ def test_our_logits_are_those_of_the_librarys_own_pipeline(drawn):
         theirs = network(torch.tensor(tokens), pixels).logits_per_image - network.logit_bias
     assert_allclose(ours, theirs.numpy(), atol=0.3)  # Some processors get 16-bit weights.
     assert ours[0, 0] > ours[0, 1] + 5
+
+
+@needs_extra
+def test_the_model_names_what_plain_photos_show(shared, tmp_path):
+    shown = {
+        "Hun_Sen/Hun_Sen_0001.jpg": {"glasses"},
+        "Kevin_Costner/Kevin_Costner_0002.jpg": {"sunglasses"},
+        "Larry_Brown/Larry_Brown_0002.jpg": {"glasses", "hand"},
+        "Ludivine_Sagnier/Ludivine_Sagnier_0001.jpg": {"open_mouth"},
+        "Tom_Cruise/Tom_Cruise_0001.jpg": {"beard"},
+        "Tommy_Haas/Tommy_Haas_0003.jpg": {"hat", "cap"},
+    }
+    listing = pd.read_csv(shared / "data/lfw/eyes_auto.csv")
+    listing = listing[listing["path"].isin(shown)]
+    ask = {"cap": "wearing a baseball cap", "helmet": "wearing a diving helmet"}
+    table = covstudy.describe(listing, tmp_path / "t.csv", images=shared / "data/lfw", ask=ask)
+    flags = table.set_index("image") == "yes"
+    assert {image: set(row.index[row]) for image, row in flags.iterrows()} == shown
