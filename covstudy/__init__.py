@@ -11,6 +11,7 @@ from covstudy.errors import InputError
 if TYPE_CHECKING:
     from covstudy.commands.analyze import analyze
     from covstudy.commands.demo import demo
+    from covstudy.commands.describe import describe
     from covstudy.commands.diagnose import diagnose
     from covstudy.commands.evaluate import evaluate
     from covstudy.commands.export import export
@@ -29,6 +30,7 @@ __all__ = [
     "Study",
     "analyze",
     "demo",
+    "describe",
     "diagnose",
     "evaluate",
     "export",

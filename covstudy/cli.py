@@ -180,6 +180,25 @@ def measure(
 
 
 @command
+def describe(
+    source: o.Source,
+    out: Annotated[Path, o.option("describe.out", "FILE")],
+    ask: Annotated[list[str] | None, o.option("ask", "NAME=WORDS")] = None,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    aligned: o.Aligned = False,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Flag sunglasses, hats, open mouths and more, in a table for --metadata.
+
+    A model sets the flags. It needs the extra `describe`, and downloads 0.8 GB once.
+    """
+
+
+@command
 def screen(
     table: Annotated[Path, o.argument("table", "TABLE")],
     outcome: Annotated[str, o.option("outcome", "COL")],

@@ -32,6 +32,10 @@ KEYWORDS = {
         Keyword("A .csv or .parquet file to write.", "With None, nothing is written."),
     ),
     "figures.out": Keyword("The folder for the figures. Default: figures, in the study's folder."),
+    "describe.out": Keyword(
+        "A .csv or .parquet file to write. A page of sample faces goes beside it, as .html.",
+        "With None, nothing is written.",
+    ),
     "demo.out": Keyword("The folder for the faces and their study."),
     "table": Keyword("A CSV, xlsx or Parquet table.", TABLE),
     "predict.pairs": Keyword(
@@ -56,6 +60,10 @@ KEYWORDS = {
     "predictors": Keyword(
         "Further predictors by name. Each function turns an aligned face of shape (150, 130) into "
         "a number, or NaN for none."
+    ),
+    "ask": Keyword(
+        'A column of your own, as in mustache="with a mustache". Repeatable.',
+        "Or a mapping from the name to the words.",
     ),
     # Matchers.
     "matcher": Keyword(
