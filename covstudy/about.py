@@ -16,6 +16,8 @@ class Settings(TypedDict, total=False):
 
     rank: int
     fmr: float
+    further_fmr: list[float]
+    threshold: dict[str, float]  # By matcher, in its own units.
     weakest: float
     pairs_per_subject: int
     pairs_per_subject_given: Cap
@@ -44,6 +46,7 @@ class Counts(TypedDict, total=False):
     images: int
     subjects: int
     skipped: int
+    left_out: int  # Images that were given, and that no matcher knows.
     normalized: int  # Images that came as .sfi files.
     eyes_given: int
     eyes_detected: int
@@ -53,6 +56,7 @@ class Counts(TypedDict, total=False):
     gallery: list[int]  # Per half.
     whole_gallery: bool  # Whether every probe met all of it, which gives ranks.
     pairs: int
+    distinct_pairs: int  # Half of `pairs` if each is scored alike in both directions.
     screened: int
     replicates: int
     eligible: int
@@ -65,6 +69,16 @@ class Training(TypedDict, total=False):
     images: list[int]
     shared_images: int
     shared_subjects: int
+
+
+class Gate(TypedDict):
+    """What --gate found. The lists name the matchers that are shown to be worse."""
+
+    margin: float
+    baseline: str
+    passed: bool
+    fails_more: list[str]
+    matches_more: list[str]
 
 
 class About(TypedDict, total=False):
@@ -84,6 +98,7 @@ class About(TypedDict, total=False):
     views: dict[str, list[str]]
     by_probe: bool  # Whether a pair counts under its probe's level.
     questions: dict[str, dict[str, Any]]  # Each one's kind, matchers and headline rates.
+    gate: Gate
     diagnosis: dict[str, Any]
     planted: list[dict[str, Any]]
     # `evaluate` and `sweep`.

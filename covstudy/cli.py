@@ -38,7 +38,10 @@ def command(declaration: Callable[..., None]) -> Callable[..., None]:
         show = arguments.pop("open", False)
         try:
             given = {name: value for name, value in arguments.items() if value is not None}
-            _print_result(getattr(covstudy, declaration.__name__)(**given), given.get("out"), show)
+            result = getattr(covstudy, declaration.__name__)(**given)
+            _print_result(result, given.get("out"), show)
+            if "gate" in given and not result.about["gate"]["passed"]:
+                _stop("The gate failed. The summary says why.", 1)
         except covstudy.InputError as error:
             _stop(f"Error: {error}", 2)
         except MemoryError:
@@ -122,7 +125,9 @@ def run(
     shrink: o.Shrink = 5,
     rank: o.Rank = None,
     fmr: o.Fmr = None,
+    threshold: o.Threshold = None,
     weakest: o.Weakest = None,
+    gate: o.Gate = None,
     pairs_per_subject: o.PairsPerSubject = None,
     cross: o.Cross = None,
     faces: o.Faces = False,
@@ -145,7 +150,9 @@ def analyze(
     metadata: o.Metadata = None,
     rank: o.Rank = None,
     fmr: o.Fmr = None,
+    threshold: o.Threshold = None,
     weakest: o.Weakest = None,
+    gate: o.Gate = None,
     where: o.Where = None,
     pairs_per_subject: o.PairsPerSubject = None,
     cross: o.Cross = None,

@@ -90,7 +90,20 @@ KEYWORDS = {
     "shrink": Keyword("Engines see N x N block means; 1 is full size."),
     # What counts.
     "rank": Keyword("Success is this rank or better. Default 1 for the engines."),
-    "fmr": Keyword("Success is a match at this false match rate. Default 0.001 for yours."),
+    "fmr": Keyword(
+        "Success is a match at this false match rate. Default 0.001 for yours. Repeatable. "
+        "Those after the first are further operating points."
+    ),
+    "threshold": Keyword(
+        "Success is this score or a better one, in the matcher's own units. Each matcher may have "
+        "its own.",
+        "Give a number, or a mapping from the matcher's name to one.",
+    ),
+    "gate": Keyword(
+        "Fail if a later matcher is shown to fail more than the first by over this share of the "
+        "pairs or, under --threshold, to match falsely over 1.25 times as often.",
+        'The command exits with 1, but nothing is raised here: read `about["gate"]["passed"]`.',
+    ),
     "weakest": Keyword("Failure is being among this weakest share of the mated scores."),
     "pairs_per_subject": Keyword(
         "Test at most so many pairs of a subject, or all. Default 20 to 500, by the set."

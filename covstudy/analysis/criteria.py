@@ -2,18 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from covstudy.analysis import resampling
 from covstudy.analysis.evidence import Evidence, Impostors
 from covstudy.analysis.features import ORDERED_VIEWS, UNORDERED_VIEWS
-from covstudy.arguments import at_least, share
+from covstudy.analysis.resampling import Draws
+from covstudy.arguments import as_list, at_least, share
 from covstudy.arrays import Flags, Floats
-from covstudy.errors import InputError
+from covstudy.errors import InputError, some
+from covstudy.scales import Scale
 
 FEW_FALSE_MATCHES = 20  # Ten, where both directions of a comparison are counted.
+FURTHER_FMR = "further_fmr"  # Where the settings hold each --fmr after the first.
+
+Scales = Mapping[str, Scale]  # By the matcher's name.
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,29 @@ class Criterion(ABC):
     is_ordered: ClassVar[bool]  # Whether a pair's two directions are different trials.
     value: Any
 
+    @classmethod
+    def of(cls, given: Any, scales: Scales) -> Self:
+        """Make it from the value of its option, for matchers with these scales."""
+        return cls(given)  # type: ignore[call-arg]
+
+    @property
+    def targets(self) -> tuple[float, ...]:
+        """The false match rates that were asked for. The first defines success."""
+        return ()
+
     @property
     def setting(self) -> Any:
         """Its entry in the settings of `study.json`."""
         return {self.keyword: self.value}
+
+    def resampled_thresholds(
+        self, evidence: Evidence, matcher: str, half: int, draws: Draws
+    ) -> Floats | None:
+        """Return each resampling's own threshold, or None if the decisions stand in all."""
+        return None
+
+    def check_range(self, matcher: str, closest: float, farthest: float) -> None:  # noqa: B027
+        """Refuse a matcher that cannot be judged if its distances lie between these two."""
 
     @abstractmethod
     def decide(self, evidence: Evidence, matcher: str) -> Decision: ...
@@ -123,10 +148,25 @@ class AtFMR(ByScore):
     """The pair matches at the most lenient threshold that keeps to this false match rate."""
 
     value: float
+    further: tuple[float, ...] = field(default=(), compare=False)  # They change no decision.
     keyword = "fmr"
 
     def __post_init__(self) -> None:
-        share("--fmr", self.value, example="0.001")
+        for target in self.targets:
+            share("--fmr", target, example="0.001")
+
+    @classmethod
+    def of(cls, given: Any, scales: Scales) -> Self:
+        first, *further = dict.fromkeys(_number("--fmr", item) for item in np.ravel(given))
+        return cls(first, tuple(further))
+
+    @property
+    def targets(self) -> tuple[float, ...]:
+        return self.value, *self.further
+
+    @property
+    def setting(self) -> Any:
+        return super().setting | ({FURTHER_FMR: list(self.further)} if self.further else {})
 
     @property
     def fmr(self) -> float:
@@ -146,6 +186,14 @@ class AtFMR(ByScore):
             )
         return impostors.threshold(self.value)
 
+    def resampled_thresholds(
+        self, evidence: Evidence, matcher: str, half: int, draws: Draws
+    ) -> Floats | None:
+        impostors = evidence.impostors(matcher, half)
+        if impostors is None:
+            return None
+        return resampling.thresholds_at_fmr(impostors, evidence.subject, self.value, draws)
+
     def cautions(self, evidence: Evidence, decisions: Mapping[str, Decision]) -> list[str]:
         counts = [half.n_directed for s in evidence.matchers.values() for half in s.impostors]
         if not counts or min(counts) * self.value >= FEW_FALSE_MATCHES:
@@ -156,6 +204,68 @@ class AtFMR(ByScore):
             "the threshold hangs on the few closest impostors. Add subjects, or give a larger "
             "--fmr."
         ]
+
+
+@dataclass(frozen=True)
+class AtThreshold(ByScore):
+    """The pair has this score or a better one. Each matcher has its own, in its own units."""
+
+    value: dict[str, float]
+    scales: Scales
+    keyword = "threshold"
+
+    @classmethod
+    def of(cls, given: Any, scales: Scales) -> Self:
+        """Take a mapping, or numbers and "NAME=X". One without a name serves all the others."""
+        if isinstance(given, Mapping):
+            named = [(str(name), score) for name, score in given.items()]
+        else:
+            named = [str(item).rpartition("=")[::2] for item in as_list(given)]
+        scores: dict[str, float] = {}
+        for name, score in named:
+            if name and name not in scales:
+                raise InputError(
+                    f"--threshold names {name}, which is no matcher here. Choose from "
+                    f"{some(list(scales))}."
+                )
+            if name in scores:
+                raise InputError(
+                    f"--threshold is given twice{f' for {name}' if name else ''}. Give each "
+                    "matcher one, as NAME=X."
+                )
+            scores[name] = _number("--threshold", score)
+        others = [name for name in scales if name not in scores]
+        if others and "" not in scores:
+            raise InputError(f"{others[0]} has no threshold. Add --threshold {others[0]}=X.")
+        if len({scales[name] is Scale.DISTANCE for name in others}) > 1:
+            raise InputError(
+                f"One --threshold cannot serve {some(others)}, which mix distances with "
+                "similarities. Give each its own, as NAME=X."
+            )
+        return cls({name: scores[name if name in scores else ""] for name in scales}, scales)
+
+    def threshold(self, matcher: str, mated: Floats, impostors: Impostors | None) -> float:
+        return self.scales[matcher].convert(self.value[matcher])
+
+    def decide(self, evidence: Evidence, matcher: str) -> Decision:
+        decision, scored = super().decide(evidence, matcher), evidence.matchers[matcher]
+        ends = (kept.distance[[0, -1]] for kept in scored.impostors if len(kept.distance))
+        known = np.concatenate([scored.distance, scored.impostor_distance, *ends])
+        self.check_range(matcher, np.nanmin(known), np.nanmax(known))
+        return decision
+
+    def check_range(self, matcher: str, closest: float, farthest: float) -> None:
+        scale, score = self.scales[matcher], self.value[matcher]
+        low, high = sorted(map(scale.convert, (closest, farthest)))
+        if not low <= score <= high:
+            raise InputError(
+                f"--threshold {score:g} is outside the range of the scores of {matcher}, whose "
+                f"{scale.value} lies between {low:.4g} and {high:.4g}. Give it in those units; "
+                "for embeddings, --metric chooses them."
+            )
+
+    def cautions(self, evidence: Evidence, decisions: Mapping[str, Decision]) -> list[str]:
+        return []
 
 
 @dataclass(frozen=True)
@@ -179,6 +289,12 @@ class Weakest(ByScore):
         failing = len(mated) - counts.cumsum()[:-1]
         return float(distances[np.abs(failing - self.value * len(mated)).argmin()])
 
+    def resampled_thresholds(
+        self, evidence: Evidence, matcher: str, half: int, draws: Draws
+    ) -> Floats:
+        mated = evidence.mated(matcher, half), evidence.mated_subjects(matcher, half)
+        return resampling.thresholds_at_share(*mated, 1 - self.value, draws)
+
     def cautions(self, evidence: Evidence, decisions: Mapping[str, Decision]) -> list[str]:
         said = []
         for name, decision in decisions.items():
@@ -193,12 +309,22 @@ class Weakest(ByScore):
         return said
 
 
-CRITERIA = {criterion.keyword: criterion for criterion in (Rank, AtFMR, Weakest)}
+CRITERIA = {criterion.keyword: criterion for criterion in (Rank, AtFMR, AtThreshold, Weakest)}
+CRITERION_SETTINGS = (*CRITERIA, FURTHER_FMR)
 
 
-def criterion_in(options: Mapping[str, Any]) -> Criterion | None:
+def criterion_in(options: Mapping[str, Any], scales: Scales) -> Criterion | None:
     """Return the criterion that a command's keywords or a study's settings name, if they do."""
-    given = [keyword for keyword in CRITERIA if options.get(keyword) is not None]
+    if FURTHER_FMR in options:
+        options = {**options, "fmr": [options["fmr"], *options[FURTHER_FMR]]}
+    given = [keyword for keyword in CRITERIA if as_list(options.get(keyword))]
     if len(given) > 1:
         raise InputError(f"--{' and --'.join(given)} each say what success means. Give only one.")
-    return CRITERIA[given[0]](options[given[0]]) if given else None
+    return CRITERIA[given[0]].of(options[given[0]], scales) if given else None
+
+
+def _number(option: str, given: Any) -> float:
+    try:
+        return float(given)
+    except (TypeError, ValueError):
+        raise InputError(f"{option} is {str(given)!r}. Give a number, such as 0.01.") from None

@@ -9,7 +9,13 @@ import pandas as pd
 
 from covstudy.about import About
 from covstudy.analysis.covariates import left_out_notes
-from covstudy.analysis.criteria import CRITERIA, Criterion, Decision, criterion_in
+from covstudy.analysis.criteria import (
+    CRITERION_SETTINGS,
+    AtThreshold,
+    Criterion,
+    Decision,
+    criterion_in,
+)
 from covstudy.analysis.evidence import Evidence
 from covstudy.analysis.evidence_files import Arrays, Tables, in_order_of_evidence, stored_evidence
 from covstudy.analysis.pairs import mirrors, sample_per_subject
@@ -18,18 +24,24 @@ from covstudy.analysis.subsets import passing
 from covstudy.arrays import Flags
 from covstudy.errors import InputError
 from covstudy.kinds import belongs_to_subjects
+from covstudy.scales import scales_in
 
 MATCHER_COLUMNS = ("distance", "rank", "success", "impostor", "impostor_distance")
 
 
 @dataclass(frozen=True)
 class Decided:
-    """A study whose pairs have outcomes. A screened table has no evidence and no decisions."""
+    """A study whose pairs have outcomes. A screened table has no evidence and no decisions.
+
+    `whole` is the evidence that set the thresholds: `evidence` itself, unless that is a subset.
+    """
 
     about: About
     tables: Tables
     evidence: Evidence | None = None
     decisions: Mapping[str, Decision] = field(default_factory=dict)
+    criterion: Criterion | None = None
+    whole: Evidence | None = None
 
 
 def decide(about: About, tables: Tables, arrays: Arrays, analysis: Analysis) -> Decided:
@@ -47,7 +59,9 @@ def decide(about: About, tables: Tables, arrays: Arrays, analysis: Analysis) -> 
     )
 
     metadata = decided.tables.get("images", pairs)[about["metadata"]]
-    settings: Any = {key: value for key, value in about["settings"].items() if key not in CRITERIA}
+    settings: Any = {
+        key: value for key, value in about["settings"].items() if key not in CRITERION_SETTINGS
+    }
     settings |= {
         "pairs_per_subject": cap,
         "pairs_per_subject_given": analysis.cap,
@@ -59,17 +73,23 @@ def decide(about: About, tables: Tables, arrays: Arrays, analysis: Analysis) -> 
         settings |= analysis.criterion.setting
         cautions = analysis.criterion.cautions(decided.evidence, decided.decisions) + cautions
         cautions += _without_impostors(decided)
+        if analysis.gate is not None and isinstance(analysis.criterion, AtThreshold):
+            _check_false_matches_compare(decided.evidence)
     if analysis.where:
         settings["where"] = analysis.where
+    counts: Any = {"pairs": len(pairs), "screened": int(screened.sum())}
+    is_symmetric = 2 * is_distinct.sum() == len(pairs)
+    counts["distinct_pairs"] = len(pairs) // 2 if is_symmetric else len(pairs)
     earlier = about.get("cautions", [])
     about = about | {
         "settings": settings,
-        "counts": about["counts"] | {"pairs": len(pairs), "screened": int(screened.sum())},
+        "counts": about["counts"] | counts,
         "notes": [note for note in about["notes"] if note not in earlier] + cautions,
         "cautions": cautions,
     }
     about.pop("diagnosis", None)
     about.pop("planted", None)
+    about.pop("gate", None)
     pairs = pairs.assign(screened=screened.astype(np.int64))
     return replace(decided, about=about, tables=decided.tables | {"pairs": pairs})
 
@@ -88,7 +108,7 @@ def _judged(
     """Also flag the pairs that are not merely the mirror image of another."""
     images, pairs = tables["images"], tables["pairs"]
     evidence = stored_evidence(list(about["matchers"]), tables, arrays)
-    if criterion != criterion_in(about["settings"]):
+    if criterion != criterion_in(about["settings"], scales_in(about)):
         evidence = replace(evidence, counted={})
     criterion.check(about["counts"]["whole_gallery"], evidence.without_scores)
     decisions = {name: criterion.decide(evidence, name) for name in evidence.matchers}
@@ -102,6 +122,7 @@ def _judged(
         "by_probe": by_probe,
         "views": dict.fromkeys(about["measured"], views) | column_views,
     }
+    whole = evidence
     if where:
         chosen = passing(images, where, "images.csv")
         kept = evidence.pairs_among(chosen)
@@ -121,7 +142,7 @@ def _judged(
         is_distinct = ~mirrors(evidence.probe, evidence.target, scores)
     kept_tables = {"images": images, "pairs": pairs, "skipped": tables["skipped"]}
     kept_tables |= {name: tables[name] for name in ("searches", "listed_pairs") if name in tables}
-    return Decided(about, kept_tables, evidence, decisions), is_distinct
+    return Decided(about, kept_tables, evidence, decisions, criterion, whole), is_distinct
 
 
 def _of_subset(about: About, where: str, chosen: Flags, unit: str, subjects: pd.Series) -> About:
@@ -134,6 +155,18 @@ def _of_subset(about: About, where: str, chosen: Flags, unit: str, subjects: pd.
     else:
         about = about | {"counts": about["counts"] | {"subjects": subjects[chosen].nunique()}}
     return about | {"notes": [note, *about["notes"]]}
+
+
+def _check_false_matches_compare(evidence: Evidence) -> None:
+    """Refuse a gate that a matcher could pass by matching more strangers unseen."""
+    halves = {name: scored.impostors for name, scored in evidence.matchers.items()}
+    lacking = [name for name, kept in halves.items() if not any(half.count for half in kept)]
+    lists_mates_alone = all(halves.values()) and len(lacking) == len(halves)
+    if lacking and not lists_mates_alone:
+        raise InputError(
+            f"--gate also compares false matches, and this study has no scores of {lacking[0]} "
+            "between different subjects. Give them to `covstudy run` with --threshold and --gate."
+        )
 
 
 def _without_impostors(decided: Decided) -> list[str]:

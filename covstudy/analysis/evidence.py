@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-import bic
+from bic.verification import allowed_false_matches
 from covstudy.analysis.pairs import count_mated_pairs
 from covstudy.arrays import Flags, Floats, Indices
 
@@ -23,6 +23,19 @@ class Weighted(NamedTuple):
     probe: Indices
     target: Indices
     weight: Floats
+
+
+class Couples(NamedTuple):
+    """Comparisons by their two subjects, each of which stands for `weight` of them."""
+
+    first: Indices
+    second: Indices
+    weight: Floats
+
+    def per_subject(self, n_subjects: int) -> Floats:
+        """Count each comparison under both of its subjects."""
+        first, second = (np.bincount(side, self.weight, n_subjects) for side in self[:2])
+        return (first + second).astype(float)
 
 
 @dataclass(frozen=True)
@@ -76,25 +89,48 @@ class Impostors:
 
     def is_exact_at(self, threshold: float) -> bool:
         """Tell whether this threshold's false matches are all kept, and the next comparison too."""
-        return self.is_complete or self._n_kept_within(threshold) < self.n_closest
+        return self.is_complete or self.n_within(threshold) < self.n_closest
+
+    def allowed(self, fmr: float) -> int:
+        """Return how many false matches this rate allows."""
+        return allowed_false_matches(self.count, fmr)
 
     def threshold(self, fmr: float) -> float:
-        return bic.threshold_at_fmr(self.distance, fmr, cumulative=self.cumulative)
+        """Return what `bic.threshold_at_fmr` does, by bisection since these are in order."""
+        if not len(self.distance):
+            return np.nan
+        refused = self.distance[self.cumulative[:-1].searchsorted(self.allowed(fmr), "right")]
+        n_closer = self.distance.searchsorted(refused)
+        return float(self.distance[n_closer - 1] if n_closer else np.nextafter(refused, -np.inf))
 
     def fmr(self, threshold: float) -> float:
         if not self.count:
             return np.nan
-        within = self._n_kept_within(threshold)
+        within = self.n_within(threshold)
         return float(self.cumulative[within - 1] / self.count) if within else 0.0
 
     def within(self, threshold: float = np.inf) -> Weighted:
         """Return the comparisons that match at this threshold, in both directions if symmetric."""
-        kept = slice(self._n_kept_within(threshold))
+        kept = slice(self.n_within(threshold))
         probe, target = self.probe[kept].astype(np.intp), self.target[kept].astype(np.intp)
         weight = np.where(np.arange(len(probe)) < self.n_closest, 1.0, self.sample_weight)
         if self.symmetric:
             return Weighted(np.r_[probe, target], np.r_[target, probe], np.r_[weight, weight])
         return Weighted(probe, target, weight)
+
+    def couples(self, subject: Indices, rows: slice = slice(None)) -> Couples:
+        """Return the subjects of these kept comparisons, once each if symmetric."""
+        place = np.arange(*rows.indices(len(self.distance)))
+        weight = np.where(place < self.n_closest, 1.0, self.sample_weight)
+        return Couples(subject[self.probe[rows]], subject[self.target[rows]], weight)
+
+    def images_per_subject(self, subject: Indices) -> tuple[Indices, Indices]:
+        """Count each subject's `probes`, and its images in the `gallery`."""
+        sent, met = (
+            np.bincount(subject[side], minlength=subject.max() + 1)
+            for side in (self.probes, self.gallery)
+        )
+        return sent, met
 
     def among(self, chosen: Flags, subject: Indices) -> Self:
         """Keep the comparisons between chosen images."""
@@ -110,7 +146,8 @@ class Impostors:
             self, **lists, n_closest=n_closest, count=count, probes=probes, gallery=gallery
         )
 
-    def _n_kept_within(self, threshold: float) -> int:
+    def n_within(self, threshold: float) -> int:
+        """Return how many of the kept comparisons match at this threshold."""
         # Rounded down to the distances' own precision, which spares NumPy a copy of them all.
         limit = self.distance.dtype.type(threshold)
         limit = np.nextafter(limit, -np.inf) if float(limit) > threshold else limit
@@ -197,6 +234,11 @@ class Evidence:
         """Return the distances of the mated pairs that have one."""
         distance = self.matchers[matcher].distance[self.half == half]
         return distance[~np.isnan(distance)]
+
+    def mated_subjects(self, matcher: str, half: int) -> Indices:
+        """Return the subject of each of `mated`."""
+        rows = (self.half == half) & ~np.isnan(self.matchers[matcher].distance)
+        return self.subject[self.probe[rows]]
 
     def impostors(self, matcher: str, half: int) -> Impostors | None:
         per_half = self.matchers[matcher].impostors

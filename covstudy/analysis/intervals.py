@@ -13,6 +13,7 @@ from scipy import special
 from covstudy.arrays import Floats
 
 TAIL = 0.025
+LEAST_CAP = 20
 Interval = tuple[float, float, float]  # Estimate, low, high.
 
 
@@ -28,12 +29,30 @@ def rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
     total = trials.sum()
     rate, share = events.sum() / total, trials / total
     subjects = 1 / (share**2).sum()
-    sandwich = ((events - rate * trials) ** 2 / (1 - share)).sum() / total**2  # CR2.
     # The sandwich rests on the few largest subjects, which may happen to be alike.
     between = _variance_between_subjects(events, trials, rate)
     exchangeable = between / subjects + (rate * (1 - rate) - between) / total
-    variance = max(sandwich, exchangeable)
+    variance = max(_sandwich(events, trials), exchangeable)
     return _interval(rate, variance, degrees_of_freedom(share), subjects, subjects, total)
+
+
+def uncapped_rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
+    """Like `rate_interval`, where a few subjects may hold most of the trials.
+
+    That one would count such a set as those few subjects, and rule out almost no rate. But if they
+    are like the others, the rate is pinned down by giving each subject a capped weight; and if
+    much-photographed people differ, the sandwich measures that. This interval spans both.
+    """
+    events, trials = _tried(events, trials)
+    if len(trials) < 2:
+        return _rate_alone(events, trials)
+    capped = trials.clip(max=max(np.percentile(trials, 90), LEAST_CAP))
+    _, low, high = rate_interval(events * (capped / trials), capped)
+    total = trials.sum()
+    few, many = (sizes.sum() ** 2 / (sizes**2).sum() for sizes in (trials, capped))
+    variance, freedom = _sandwich(events, trials), degrees_of_freedom(trials / total)
+    rate, *limits = _interval(events.sum() / total, variance, freedom, few, many, total)
+    return rate, min(low, limits[0]), max(high, limits[1])
 
 
 def two_subject_rate_interval(
@@ -99,6 +118,13 @@ def _tried(events: ArrayLike, trials: ArrayLike) -> tuple[Floats, Floats]:
 
 def _rate_alone(events: Floats, trials: Floats) -> Interval:
     return float(events.sum() / trials.sum()) if len(trials) else np.nan, np.nan, np.nan
+
+
+def _sandwich(events: Floats, trials: Floats) -> float:
+    """Return the CR2 variance of the pooled rate."""
+    total = trials.sum()
+    residual = events - events.sum() / total * trials
+    return float((residual**2 / (1 - trials / total)).sum() / total**2)
 
 
 def _variance_between_subjects(events: Floats, trials: Floats, rate: float) -> float:

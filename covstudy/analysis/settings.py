@@ -1,11 +1,12 @@
 """What is asked of a study's evidence."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from covstudy.about import Cap
-from covstudy.analysis.criteria import Criterion
+from covstudy.analysis.criteria import Criterion, Weakest
 from covstudy.analysis.levels import choose_crossed
 from covstudy.arguments import Strings, at_least
 from covstudy.errors import InputError
@@ -20,6 +21,7 @@ class Analysis:
     cross: list[str]  # Two metadata columns, or none.
     seed: int
     where: str | None = None
+    gate: float | None = None  # By how much a later matcher may fail more than the first.
 
     @classmethod
     def of(
@@ -33,6 +35,26 @@ class Analysis:
         """Check the options of these names."""
         seed = at_least(0, "--seed", seed)
         return cls(criterion, _cap(pairs_per_subject), _two_columns(cross), seed, where)
+
+    def gated(self, margin: float | None, matchers: Collection[str]) -> "Analysis":
+        """Check --gate, for a study of these matchers."""
+        if margin is None:
+            return self
+        if not 0 <= margin < 1:
+            raise InputError(
+                f"--gate is {margin:g}. Give a share of the pairs, such as 0.01 for one point."
+            )
+        if len(matchers) < 2:
+            raise InputError(
+                "--gate compares later matchers with the first, and this study has only one. Name "
+                "the released matcher first, and then the new one."
+            )
+        if isinstance(self.criterion, Weakest):
+            raise InputError(
+                "Under --weakest every matcher fails the same share, so --gate would pass any. "
+                "Give --threshold, --fmr or --rank."
+            )
+        return replace(self, gate=margin)
 
     def crossing(self, metadata: pd.DataFrame) -> "Analysis":
         """Find the columns to cross among these, or choose two if none were named."""

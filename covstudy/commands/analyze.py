@@ -1,5 +1,6 @@
 """`analyze`: answer again from a stored study, with no image or embedding."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -13,6 +14,7 @@ from covstudy.errors import InputError
 from covstudy.imagestats.recipes import BUILT_IN
 from covstudy.inputs import Dataset, with_metadata
 from covstudy.keywords import documented
+from covstudy.scales import scales_in
 from covstudy.study import WITH_PREDICTORS, Study, as_study, saved
 from covstudy.workers import start
 
@@ -26,8 +28,10 @@ def analyze(
     where: str | None = None,
     cross: a.Strings | None = None,
     rank: int | None = None,
-    fmr: float | None = None,
+    fmr: float | Sequence[float] | None = None,
+    threshold: float | Mapping[str, float] | a.Strings | None = None,
     weakest: float | None = None,
+    gate: float | None = None,
     pairs_per_subject: int | str | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -36,26 +40,27 @@ def analyze(
     """Return a new study from this one's evidence: another criterion, more metadata or a subset.
 
     What is not given stays as the study had it. A subset keeps the whole study's thresholds and
-    ranks. A failure model does not carry over, so `diagnose` the new study if you need one.
+    ranks. Neither a gate nor a failure model carries over: `diagnose` the new study for the latter.
     """
     study = as_study(study, *WITH_PREDICTORS)
     used = study.about["settings"]
     _check_not_a_subset(study, out, where)
     check_study_folder(out, study.about["kind"], [metadata])
-    criterion = criterion_in({"rank": rank, "fmr": fmr, "weakest": weakest})
+    asked = {"rank": rank, "fmr": fmr, "threshold": threshold, "weakest": weakest}
     if study.about["kind"] == "screen":
         why = "needs a study of pairs, and this one screened a table. Leave it out."
-        given = {criterion.keyword: True} if criterion else {}
-        a.refuse_given(why, metadata=metadata is not None, **given)
+        options = {"metadata": metadata, **asked, "gate": gate}
+        a.refuse_given(why, **{key: value is not None for key, value in options.items()})
+    scales = scales_in(study.about)
     if pairs_per_subject is None:
         pairs_per_subject = used.get("pairs_per_subject_given", used["pairs_per_subject"])
     analysis = Analysis.of(
-        criterion or criterion_in(used),
+        criterion_in(asked, scales) or criterion_in(used, scales),
         pairs_per_subject,
         cross or used["cross"],
         used["seed"] if seed is None else seed,
         where,
-    )
+    ).gated(gate, scales)
     if metadata is not None:
         study = _with_more_metadata(study, metadata)
     if cross or not used["cross"]:

@@ -1,5 +1,6 @@
 """`run`: from face images, or the user's scores, to a study."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from covstudy import arguments as a
@@ -18,8 +19,9 @@ from covstudy.imagestats.recipes import (
 from covstudy.imagestats.thumbnails import thumbnails
 from covstudy.inputs import Reading, read_dataset, with_metadata
 from covstudy.keywords import documented
+from covstudy.matching.coverage import count_left_out
 from covstudy.matching.match import match
-from covstudy.matching.matchers import choose_matchers, files_of
+from covstudy.matching.matchers import choose_matchers, files_of, scales_of
 from covstudy.matching.planning import taking_part, without_unusable
 from covstudy.matching.record import record
 from covstudy.matching.training import get_ready, training_set
@@ -58,8 +60,10 @@ def run(
     pixels: str = "aligned",
     predictors: a.PredictorFunctions | None = None,
     rank: int | None = None,
-    fmr: float | None = None,
+    fmr: float | Sequence[float] | None = None,
+    threshold: float | Mapping[str, float] | a.Strings | None = None,
     weakest: float | None = None,
+    gate: float | None = None,
     pairs_per_subject: int | str | None = None,
     faces: bool = False,
     seed: int = 0,
@@ -73,14 +77,18 @@ def run(
     """
     read = [source, eyes, metadata, embeddings, similarities, distances, probes, gallery, train]
     check_study_folder(out, "run", [*read, pairs])
-    criterion = criterion_in({"rank": rank, "fmr": fmr, "weakest": weakest})
     matchers = choose_matchers(
         matcher, embeddings, similarities, distances, metric, DEFAULT_ENGINES
     )
+    asked = {"rank": rank, "fmr": fmr, "threshold": threshold, "weakest": weakest}
+    criterion = criterion_in(asked, scales_of(matchers, metric))
     is_trained = [item.is_trained for item in matchers]
     criterion = criterion or (Rank(1) if all(is_trained) and pairs is None else AtFMR(DEFAULT_FMR))
     criterion.check(True, [item.name for item in matchers if not item.gives_scores])
+    for item in matchers:
+        criterion.check_range(item.name, *item.distance_range)
     analysis = Analysis.of(criterion, pairs_per_subject, cross, seed)
+    analysis = analysis.gated(gate, [item.name for item in matchers])
     reading = Reading(images, subject_pattern, exclude, eyes)
     if source is None and not any(is_trained):
         a.refuse_given(
@@ -100,6 +108,7 @@ def run(
         dataset = with_metadata(dataset, metadata, BUILT_IN, measured_names(dataset, recipe))
         analysis = analysis.crossing(dataset.metadata)
         training = training_set(train, reading, dataset, matchers)
+        n_left_out = count_left_out(dataset, matchers)
         dataset = taking_part(dataset, matchers, probes, gallery, pairs)
 
         measured = measure_images(dataset, recipe, workers)
@@ -112,6 +121,7 @@ def run(
 
         about = record("run", reading, dataset, measured, ready, analysis.seed)
         about["settings"] |= criterion.setting
+        about["counts"]["left_out"] = n_left_out
         table, about["measured"] = images_table(dataset, measured)
         about["metadata"] = list(dataset.metadata)
         trials = trial_tables(dataset, ready, evidence, workers)

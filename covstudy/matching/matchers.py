@@ -19,6 +19,7 @@ from covstudy.imagestats.measurements import Measurements
 from covstudy.inputs import Dataset
 from covstudy.matching.comparers import Comparer, ScoreList, Vectors
 from covstudy.matching.protocol import Protocol
+from covstudy.scales import Scale
 
 METRICS = ("cosine", "euclidean")
 # Past this many multiplications, embeddings are compared in single precision, at twice the speed.
@@ -41,6 +42,11 @@ class Matcher(ABC):
     @property
     def gives_scores(self) -> bool:
         return True
+
+    @property
+    def distance_range(self) -> tuple[float, float]:
+        """Limits to its distances, as far as they are known before anything is compared."""
+        return -np.inf, np.inf
 
     @property
     def file(self) -> inputs.Embeddings | inputs.Scores | None:
@@ -109,6 +115,13 @@ class EmbeddingMatcher(Matcher):
     def file(self) -> inputs.Embeddings:
         return self.embeddings
 
+    @property
+    def distance_range(self) -> tuple[float, float]:
+        if self.metric == "cosine":
+            return -1, 1
+        vectors = self.embeddings.vectors
+        return 0, 2 * np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float).max())
+
     def comparer(
         self,
         dataset: Dataset,
@@ -120,6 +133,7 @@ class EmbeddingMatcher(Matcher):
         work = len(dataset) ** 2 * given.shape[1]
         precision = np.float64 if work < DOUBLE_PRECISION_WORK else np.float32
         vectors: NDArray = given[dataset.entries[self.name]].astype(precision, copy=False)
+        vectors[dataset.entries[self.name] < 0] = 0
         usable = np.asarray(vectors.any(axis=1))
         if not usable.any():
             raise InputError(
@@ -146,6 +160,11 @@ class DistanceMatcher(Matcher):
     def file(self) -> inputs.Scores:
         return self.scores
 
+    @property
+    def distance_range(self) -> tuple[float, float]:
+        low, high = sorted(self.sign * end(self.scores.score) for end in (np.nanmin, np.nanmax))
+        return low, high
+
     def listed(self, dataset: Dataset) -> NDArray[np.int64]:
         keys = self._keys(dataset)
         return np.sort(keys[keys >= 0])
@@ -157,9 +176,12 @@ class DistanceMatcher(Matcher):
         protocol: Protocol,
         training: TrainingSet | None,
     ) -> Comparer:
-        keys = self._keys(dataset)
+        keys, given = self._keys(dataset), self.scores.score
+        if len(dataset.entries) > 1 and protocol.listed is not None:
+            omitted = protocol.listed[~np.isin(protocol.listed, keys)]
+            keys, given = np.r_[keys, omitted], np.r_[given, np.full(len(omitted), np.nan)]
         order = np.argsort(keys)[np.count_nonzero(keys < 0) :]
-        scores = ScoreList(keys[order], self.sign * self.scores.score[order])
+        scores = ScoreList(keys[order], self.sign * given[order])
         distances, mated = scores.of(protocol), protocol.listed_is_mated
         scored = ~np.isnan(distances)
         self._check_direction(distances[scored & mated], np.sort(distances[scored & ~mated]))
@@ -167,8 +189,8 @@ class DistanceMatcher(Matcher):
 
     def _keys(self, dataset: Dataset) -> NDArray[np.int64]:
         """Return each comparison's key, or -1 if one of its images is not in the dataset."""
-        row = np.full(len(self.scores.images), -1)
-        row[dataset.entries[self.name]] = np.arange(len(dataset))
+        row, entry = np.full(len(self.scores.images), -1), dataset.entries[self.name]
+        row[entry[entry >= 0]] = np.flatnonzero(entry >= 0)
         probe, target = row[self.scores.probe], row[self.scores.target]
         return np.where((probe < 0) | (target < 0), -1, probe * len(dataset) + target)
 
@@ -218,6 +240,10 @@ def choose_matchers(
 
 def files_of(matchers: Sequence[Matcher]) -> dict[str, inputs.Embeddings | inputs.Scores]:
     return {matcher.name: matcher.file for matcher in matchers if matcher.file is not None}
+
+
+def scales_of(matchers: Sequence[Matcher], metric: str) -> dict[str, Scale]:
+    return {matcher.name: Scale.of(matcher.option, metric) for matcher in matchers}
 
 
 def _engines(given: Engines) -> list[Matcher]:

@@ -1,0 +1,174 @@
+"""The summary's first words: the rate to quote, the verdict on two matchers, and the gate."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from covstudy.analysis.comparison import FMR_TOLERANCE, MIXED, NOT_SHOWN
+from covstudy.render import wording
+from covstudy.render.numbers import count, number, percent
+from covstudy.render.wording import About
+from covstudy.scales import scales_in
+
+Row = Mapping[str, Any]
+Rows = Callable[..., list]
+
+
+class Headline(NamedTuple):
+    """`rate` and `claim` make a sentence, which `details` follow."""
+
+    rate: str
+    claim: str
+    details: list[str]
+
+
+class Verdict(NamedTuple):
+    claim: str
+    details: list[str]
+    question: str  # The one that asks where the two matchers differ.
+
+
+def n_pairs(about: About) -> int:
+    """Count the mated pairs, once each if the two directions are one comparison."""
+    return about["counts"].get("distinct_pairs", about["counts"]["pairs"])
+
+
+def headline(matcher: str, about: About, rows: Rows) -> Headline:
+    rates = about["questions"][matcher]
+    said = _at_threshold(matcher, about, rows) if "fnmr" in rates else _on_screened(rates, about)
+    if n_left_out := about["counts"].get("left_out"):
+        said.details.append(
+            f"It has no score for {count(n_left_out, 'more image')} of the "
+            f"{count(about['counts']['images'] + n_left_out)} given, which this rate leaves out."
+        )
+    return said
+
+
+def _on_screened(rates: Row, about: About) -> Headline:
+    unit, n_all = wording.unit(about), about["counts"]["pairs"]
+    interval = f"{_interval(rates['low'], rates['high'])}; " if rates["low"] is not None else ""
+    among = count(rates["pairs"])
+    if rates["pairs"] < n_all:
+        among = f"the {among} screened. Of all {count(n_all, unit)}, "
+        among += f"{percent(rates['all_pairs_rate'])} fail"
+    details = [f"{interval}{count(rates['events'])} failed of {among}."]
+    return Headline(percent(rates["rate"]), f"of {unit}s fail", details)
+
+
+def _at_threshold(matcher: str, about: About, rows: Rows) -> Headline:
+    rates, halves = about["questions"][matcher], rows("thresholds", matcher=matcher)
+    rule = " and ".join(wording.match_rule(row, about) for row in halves)
+    fmr = " and ".join(percent(row["fmr"], 2) for row in halves if row["fmr"] is not None)
+    n_failed = n_pairs(about) - rates["acquired"]
+    among = f"the {count(rates['acquired'], 'pair')} with a score"
+    among = among if n_failed else f"all {count(rates['acquired'], 'pair')}"
+
+    at = f"At {rule}{' in the two halves' * (len(halves) > 1)}"
+    at += f", where the false match rate is {fmr}" * bool(fmr)
+    at += " (estimated from a sample)" * any(row["estimated"] for row in halves)
+    rate, low = percent(rates["fnmr"], 1), rates["fnmr_low"]
+    if not rates["acquired"]:
+        details = []
+    elif rates["fnmr"] is None:
+        rate = f"At least {percent(low, 1)}" if low else "An unknown share"
+        details = [
+            "There are too few impostor comparisons for the target to allow one false match, so "
+            f"there is no estimate. {at}, {percent(rates['all_pairs_rate'], 1)} of the pairs fail."
+        ]
+    else:
+        lead = "On" if low is None else f"{_interval(low, rates['fnmr_high'], 1)}, on"
+        details = [f"{lead} {among}. {at}."]
+    if n_failed:
+        details.append(
+            f"It also failed to acquire {count(n_failed, 'pair')}; with those, "
+            f"{percent(rates['all_pairs_rate'], 1)} fail."
+        )
+    screened = percent(rates["rate"], 1)
+    if screened != percent(rates["all_pairs_rate"], 1):
+        details.append(
+            f"Of the {count(rates['pairs'], 'screened pair')} that the findings rest on, "
+            f"{screened} fail, since {_why_screened_differ(about)}."
+        )
+    return Headline(rate, "of pairs fail to match (FNMR)", details)
+
+
+def _why_screened_differ(about: About) -> str:
+    settings = about["settings"]
+    if settings["pairs_per_subject_given"] == "all":
+        return "a pair scored alike in both directions counts once there"
+    return f"no subject has more than {count(settings['pairs_per_subject'])} of them"
+
+
+def _interval(low: float, high: float, decimals: int = 0) -> str:
+    return f"95% interval {percent(low, decimals)} to {percent(high, decimals)}"
+
+
+def target(fmr: float) -> str:
+    """Write a rate that the user chose, with all its digits and no more."""
+    return f"{100 * fmr:.12f}".rstrip("0").rstrip(".") + "%"
+
+
+def point_rule(point: Row, about: About) -> str:
+    """Give the threshold of a row of `operating_points.csv`."""
+    distance = scales_in(about)[point["matcher"]].convert(point["score"])
+    return wording.match_rule({**point, "threshold": distance}, about)
+
+
+def verdicts(about: About, rows: Rows) -> list[Verdict]:
+    """Judge each later matcher against the first. `comparison.csv` has the other couples."""
+    first = next(iter(about["matchers"]))
+    return [_verdict(row, about) for row in rows("comparison", first=first)]
+
+
+def _verdict(row: Row, about: About) -> Verdict:
+    first, second = row["first"], row["second"]
+    if row["verdict"] == NOT_SHOWN:
+        claim = f"{second} is not shown to differ from {first}."
+    elif row["verdict"] == MIXED:
+        mates, strangers = ("worse", "better") if row["low"] > 0 else ("better", "worse")
+        claim = (
+            f"{second} is {mates} than {first} on mated pairs, but {strangers} on false matches."
+        )
+    else:
+        claim = f"{second} is {row['verdict']} than {first}."
+    rates = percent(row["second_rate"], 1), percent(row["first_rate"], 1)
+    gap = f"a difference of {_points(row['difference'])} points"
+    if row["low"] is not None:
+        gap += f" (95% interval {_points(row['low'])} to {_points(row['high'])})"
+    details = [f"It fails on {rates[0]} of the screened pairs against {rates[1]}, {gap}."]
+    if "fmr_ratio" in row:
+        details.append(_false_matches(row))
+    if "weakest" in about["settings"]:
+        details.append(
+            "Each fails its own weakest share, so this says little about their accuracy."
+        )
+    return Verdict(claim, details, f"{first} vs {second}")
+
+
+def _false_matches(row: Row) -> str:
+    ratio, low, high = (number(row[f"fmr_ratio{end}"]) for end in ("", "_low", "_high"))
+    if row["fmr_ratio"] is None:
+        return "There are no false matches to compare."
+    if row["fmr_ratio"] == float("inf"):
+        return f"It has false matches, and {row['first']} has none."
+    if not row["fmr_ratio"]:
+        return f"It has no false matches, and {row['first']} has some."
+    interval = f" (95% interval {low} to {high})" * (row["fmr_ratio_low"] is not None)
+    return f"It matches falsely {ratio} times as often{interval}."
+
+
+def _points(share: float) -> str:
+    return "+" * (share > 0) + percent(share, 1).removesuffix("%")
+
+
+def gate(about: About) -> str:
+    """Say whether the gate passed, and why."""
+    found = about["gate"]
+    margin = f"{100 * found['margin']:g} point{'s' * (found['margin'] != 0.01)}"
+    fails = f"fail more than {found['baseline']} by over {margin}"
+    matches = f"match falsely over {FMR_TOLERANCE} times as often as {found['baseline']}"
+    if found["passed"]:
+        tested = fails + f", or to {matches}" * ("threshold" in about["settings"])
+        return f"The gate passed: no later matcher is shown to {tested}."
+    reasons = [f"{name} is shown to {fails}" for name in found["fails_more"]]
+    reasons += [f"{name} is shown to {matches}" for name in found["matches_more"]]
+    return f"The gate failed: {'; '.join(reasons)}."
