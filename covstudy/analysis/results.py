@@ -7,16 +7,19 @@ import pandas as pd
 
 from covstudy.about import About, versions
 from covstudy.analysis import failures, groups, verification
+from covstudy.analysis.comparison import comparison
 from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.decisions import Decided, decide
 from covstudy.analysis.evidence_files import Arrays, Tables
 from covstudy.analysis.observations import Observations
+from covstudy.analysis.operating_points import operating_points
 from covstudy.analysis.protocol_rates import protocol_rates
 from covstudy.analysis.questions import Question
 from covstudy.analysis.screening import distinct_findings, screen
 from covstudy.analysis.settings import Analysis
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.analysis.suspects import suspect_labels
+from covstudy.analysis.verdicts import with_verdicts
 from covstudy.kinds import UNMEASURED
 from covstudy.workers import Workers
 
@@ -30,7 +33,8 @@ def analyse(
     results = result_tables(decided, seen, workers)
     questions = {question.name: _headline(question, seen) for question in seen.questions}
     about = decided.about | {"versions": versions(), "questions": questions}
-    return about, decided.tables | {name: t for name, t in results.items() if t is not None}
+    tables = decided.tables | {name: t for name, t in results.items() if t is not None}
+    return with_verdicts(about, tables, analysis.gate), tables
 
 
 def result_tables(
@@ -72,6 +76,8 @@ def result_tables(
             "hardest_pairs": of_each_matcher(lambda q: failures.hardest_pairs(pairs, q.name)),
             "suspects": of_each_matcher(lambda q: suspect_labels(pairs, q.name, subject_of)),
         }
+        tables["operating_points"] = operating_points(decided, tables["thresholds"])
+        tables["comparison"] = comparison(decided, tables["thresholds"])
     if not seen.levels.empty:
         tables["group_gaps"] = stack(
             _gaps(rates, list(seen.about["matchers"])).assign(of=name)
