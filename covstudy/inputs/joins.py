@@ -27,7 +27,7 @@ from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings
 from covstudy.inputs.eyes import EYE_COLUMNS, LANDMARK_COLUMNS, read_eyes
 from covstudy.inputs.metadata import read_metadata
-from covstudy.inputs.names import match_names
+from covstudy.inputs.names import UNMATCHED, NameIndex, match_names
 from covstudy.inputs.sources import listing_from_names, read_image_list, read_source
 from covstudy.kinds import belongs_to_subjects, with_kinds
 
@@ -47,7 +47,7 @@ class Reading:
 def read_dataset(
     source: ImageSource | None, reading: Reading, files: Mapping[str, MatcherFile] | None = None
 ) -> Dataset:
-    """List SOURCE or, without one, the names in the first matcher's file; and join the rest."""
+    """List SOURCE or, without one, the names in the matchers' files; and join the rest."""
     files = files or {}
     dataset = _listed(source, reading, files)
     for number, (name, file) in enumerate(files.items()):
@@ -92,7 +92,38 @@ def _listed(
         raise InputError(
             "Give SOURCE, a folder or a table of face images; or your matcher's scores."
         )
-    file = next(iter(files.values()))
+    first, *others = files.values()
+    dataset = _listed_in(first, rules)
+    for file in others:
+        dataset = _with_further_images(dataset, file, rules)
+    return dataset
+
+
+def _with_further_images(dataset: Dataset, file: MatcherFile, rules: Mapping[str, Any]) -> Dataset:
+    """Add the images that only a later matcher knows, under our names for their subjects."""
+    if pd.Index(file.images).isin(dataset.images["image"]).all():
+        return dataset
+    try:
+        theirs = _listed_in(file, rules)
+    except InputError:  # It does not say whose they are. The audit of its join names them.
+        return dataset
+    names, subjects = theirs.images["image"], theirs.images["subject"]
+    rows = NameIndex(dataset.images["image"]).locate(names)
+    templates = file.images[file.template] if isinstance(file, Scores) else file.images[:0]
+    new, shared = (rows == UNMATCHED) & ~names.isin(templates).to_numpy(), rows >= 0
+    if not (new.any() and shared.any()):
+        return dataset
+    our_name = dict(
+        zip(subjects[shared], dataset.images["subject"].iloc[rows[shared]], strict=True)
+    )
+    added = theirs.images[new].assign(subject=[our_name.get(s, s) for s in subjects[new]])
+    images = pd.concat([dataset.images, added], ignore_index=True).sort_values("image")
+    metadata = pd.concat([dataset.metadata, theirs.metadata[new]], ignore_index=True)
+    metadata = metadata.loc[images.index, dataset.metadata.columns].reset_index(drop=True)
+    return replace(dataset, images=images.reset_index(drop=True), metadata=metadata)
+
+
+def _listed_in(file: MatcherFile, rules: Mapping[str, Any]) -> Dataset:
     dataset = listing_from_names(file.images, file.subjects, what=file.name, **rules)
     if not isinstance(file, Scores) or file.metadata is None:
         return dataset

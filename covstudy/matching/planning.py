@@ -14,6 +14,7 @@ from covstudy.imagestats.measurements import Measurements
 from covstudy.imagestats.unusable import with_skipped
 from covstudy.inputs import Dataset, shareable, with_list
 from covstudy.inputs.pair_lists import with_pair_list
+from covstudy.matching.coverage import coverage_notes, known_to_any, listed_by_any
 from covstudy.matching.matchers import Matcher
 from covstudy.matching.protocol import Protocol
 
@@ -28,7 +29,7 @@ def taking_part(
     gallery: ImageList | None = None,
     pairs: TableSource | None = None,
 ) -> Dataset:
-    """Keep the probes and gallery images that every matcher knows, and refuse a hopeless study.
+    """Keep the probes and gallery images that some matcher knows, and refuse a hopeless study.
 
     With one list given, the other is the rest of the images. With `pairs`, only its images stay.
     """
@@ -45,12 +46,12 @@ def taking_part(
     dataset = replace(dataset, marks=roles)
     _check_engines(dataset, [matcher for matcher in matchers if matcher.is_trained])
     has_role = dataset.marked("probe", True) | dataset.marked("gallery", True)
-    dataset = dataset.take(np.all([has_role, *(e >= 0 for e in dataset.entries.values())], axis=0))
-    if not len(dataset):
+    if not np.all([has_role, *(e >= 0 for e in dataset.entries.values())], axis=0).any():
         raise InputError(
             f"No image of {dataset.name} is known to every matcher and list. Check that they "
             "describe the same images."
         )
+    dataset = dataset.take(has_role & known_to_any(dataset, matchers))
     if dataset.has_file.any():  # Measuring them is slow, so refuse first.
         _everything(dataset, matchers)
     return dataset
@@ -102,14 +103,7 @@ def listed_keys(dataset: Dataset) -> NDArray[np.int64]:
 
 def protocol_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matcher]) -> list[str]:
     """Say what the protocol leaves out, and what it counts that is no image."""
-    notes = []
-    for matcher in matchers if len(dataset.entries) > 1 and dataset.listed is None else ():
-        keys = matcher.listed(dataset)
-        if keys is not None and protocol.listed is not None and len(protocol.listed) < len(keys):
-            notes.append(
-                f"Of the {len(keys):,} comparisons of {matcher.name}, the "
-                f"{len(protocol.listed):,} that every matcher scored are used."
-            )
+    notes = coverage_notes(dataset, protocol.listed if dataset.listed is None else None, matchers)
     if dataset.listed is not None:
         notes += _notes_on_list(dataset, dataset.listed, protocol)
     elif "probe" in dataset.marks or (protocol.is_probe != protocol.in_gallery).any():
@@ -130,7 +124,7 @@ def _notes_on_list(dataset: Dataset, listed: pd.DataFrame, protocol: Protocol) -
         notes.append(
             f"Of the {len(listed):,} listed comparisons, {lacking.sum():,} "
             f"({(listed['mated'][lacking] == 1).sum():,} known to be mated) have an image that is "
-            f"missing, unusable or unknown to a matcher, such as {shareable(example, 2)}. The "
+            f"missing, unusable or unknown to every matcher, such as {shareable(example, 2)}. The "
             "failure and false match rates leave them out, and so may flatter."
         )
     distinct = np.unique(keys[~lacking])
@@ -177,14 +171,13 @@ def _check_engines(dataset: Dataset, engines: Sequence[Matcher]) -> None:
 
 
 def _everything(dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:
-    """Return all comparisons that every matcher can make, or refuse if they make no study."""
+    """Return all comparisons that the matchers face, or refuse if they make no study."""
     roles = dataset.marked("probe", True), dataset.marked("gallery", True)
     protocol = Protocol(dataset.subject, *roles, dataset.marked("template", False))
     if dataset.listed is not None:
         protocol = _as_listed(protocol, dataset, matchers)
-    for matcher in matchers if dataset.listed is None else ():
-        if (keys := matcher.listed(dataset)) is not None:
-            protocol = protocol.only(keys).restricted(*roles)
+    elif (keys := listed_by_any(dataset, matchers)) is not None:
+        protocol = protocol.only(keys).restricted(*roles)
     if not protocol.count_pairs(dataset.name):
         raise InputError(
             f"{dataset.name} gives no pair of images of one subject"
