@@ -10,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covstudy.errors import some
-from covstudy.render import charts, wording
+from covstudy.render import charts, det, headlines, wording
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
 from covstudy.render.sections import FACE_LAYERS, Section, rows
@@ -75,6 +75,8 @@ def _environment(escape: bool) -> Environment:
     }
     environment.globals |= {
         "charts": charts,
+        "det": det,
+        "headlines": headlines,
         "wording": wording,
         "VIEW_WORDS": VIEW_WORDS,
         "FACE_LAYERS": FACE_LAYERS,

@@ -7,6 +7,7 @@ from typing import Any
 
 from covstudy.render.glossary import Glossary, kind_words
 from covstudy.render.numbers import count, date, fixed, in_unit, number, percent
+from covstudy.scales import Scale, scales_in
 
 About = Mapping[str, Any]
 
@@ -119,6 +120,15 @@ def success(about: About) -> str:
     if "fmr" in settings:
         rate = f"{100 * settings['fmr']:g}%"
         return f"A pair succeeds when it matches at a false match rate of {rate}."
+    if "threshold" in settings:
+        rules = {
+            name: match_rule({"matcher": name, "threshold": scale.convert(score)}, about)
+            for name, scale in scales_in(about).items()
+            for score in [settings["threshold"][name]]
+        }
+        each = [f"{rule} for {name}" for name, rule in rules.items()]
+        said = set(rules.values()) if len(set(rules.values())) == 1 else each
+        return f"A pair succeeds at {', and '.join(said)}."
     if "weakest" in settings:
         share = f"{100 * settings['weakest']:g}%"
         return f"A pair fails when its score is among the weakest {share} of the mated scores."
@@ -236,15 +246,12 @@ def planted(item: Mapping[str, Any], words: Glossary) -> str:
 
 def match_rule(row: Mapping[str, Any], about: About) -> str:
     """Give a threshold on the scale of the user's own scores."""
-    option, threshold = about["matchers"][row["matcher"]], round(row["threshold"], 30)
+    scale, threshold = scales_in(about)[row["matcher"]], round(row["threshold"], 30)
     # A threshold can lie a hair short of a score that must not match, and print as that score.
     hair = 0 < float(f"{threshold:.12g}") - row["threshold"] <= 1e-15 * max(abs(threshold), 1)
     above, below = "><" if hair or ("fmr" in about["settings"] and row["fmr"] == 0) else "≥≤"
-    if option == "--embeddings" and about["settings"]["metric"] == "cosine":
-        return f"cosine {above} {number(-threshold, 6)}"
-    if option == "--similarities":
-        return f"similarity {above} {number(-threshold, 6)}"
-    return f"distance {below} {number(threshold, 6)}"
+    sign = below if scale is Scale.DISTANCE else above
+    return f"{scale.value} {sign} {number(scale.convert(threshold), 6)}"
 
 
 def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[str]:
