@@ -52,7 +52,7 @@ def test_euclidean_embeddings_give_euclidean_distances(people):
     probe, target = them.positions(study.pairs)
     expected = np.linalg.norm(them.vectors[probe] - them.vectors[target], axis=1)
     assert_allclose(study.pairs["e.distance"], expected)
-    assert "4,752 impostor comparisons are too few for a false match rate of 0.1%" in notes(study)
+    assert "2,376 impostor comparisons are too few for a false match rate of 0.1%" in notes(study)
 
 
 def test_single_precision_keeps_the_threshold_and_its_count_together(people, monkeypatch):
@@ -213,12 +213,12 @@ def test_a_half_without_impostors_is_refused(people, drawn):
         covstudy.run(drawn / "faces.csv", matcher=PCA, similarities={"s": them.scores(listed)})
 
 
-def test_only_images_that_every_matcher_has_are_studied(people):
+def test_images_that_any_matcher_has_are_studied(people):
     them = people()
     own = {"a": them.embeddings, "b": (them.names[6:], them.vectors[6:])}
     study = covstudy.run(embeddings=own, exclude="6.png")
-    assert len(study.images) == 11 * 5
-    assert "5 images got nothing" in notes(study)
+    assert len(study.images) == 12 * 5
+    assert "b lacks 5 of the 60 images" in notes(study)
     with pytest.raises(InputError, match="known to every matcher"):
         covstudy.run(embeddings=own | {"c": (them.names[:6], them.vectors[:6])})
 
