@@ -16,7 +16,7 @@ from covstudy.arrays import Flags, Floats
 from covstudy.errors import InputError, some
 from covstudy.scales import Scale
 
-FEW_FALSE_MATCHES = 20  # Ten, where both directions of a comparison are counted.
+FEW_FALSE_MATCHES = 10  # A threshold that allows fewer hangs on the closest impostors.
 FURTHER_FMR = "further_fmr"  # Where the settings hold each --fmr after the first.
 
 Scales = Mapping[str, Scale]  # By the matcher's name.
@@ -115,7 +115,7 @@ class ByScore(Criterion):
     @property
     def fmr(self) -> float | None:
         """The false match rate whose threshold must be found among all comparisons, if any."""
-        return None
+        return next(iter(self.targets), None)
 
     @abstractmethod
     def threshold(self, matcher: str, mated: Floats, impostors: Impostors | None) -> float:
@@ -168,10 +168,6 @@ class AtFMR(ByScore):
     def setting(self) -> Any:
         return super().setting | ({FURTHER_FMR: list(self.further)} if self.further else {})
 
-    @property
-    def fmr(self) -> float:
-        return self.value
-
     def threshold(self, matcher: str, mated: Floats, impostors: Impostors | None) -> float:
         if impostors is None:
             raise InputError(
@@ -195,7 +191,7 @@ class AtFMR(ByScore):
         return resampling.thresholds_at_fmr(impostors, evidence.subject, self.value, draws)
 
     def cautions(self, evidence: Evidence, decisions: Mapping[str, Decision]) -> list[str]:
-        counts = [half.n_directed for s in evidence.matchers.values() for half in s.impostors]
+        counts = [half.count for s in evidence.matchers.values() for half in s.impostors]
         if not counts or min(counts) * self.value >= FEW_FALSE_MATCHES:
             return []
         return [

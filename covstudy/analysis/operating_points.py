@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from covstudy.analysis.criteria import FEW_FALSE_MATCHES
 from covstudy.analysis.decisions import Decided
 from covstudy.analysis.evidence import Evidence, Impostors
 from covstudy.analysis.intervals import Interval, two_subject_rate_interval, uncapped_rate_interval
@@ -16,7 +17,6 @@ from covstudy.analysis.stacking import stack
 from covstudy.arrays import Floats
 from covstudy.scales import scales_in
 
-LEAST_FALSE_MATCHES = 10  # A decade is listed if it allows so many.
 UNKNOWN: Interval = (np.nan, np.nan, np.nan)
 ONLY_A_BOUND = "the target allows no false match, so there is only a lower bound"
 THRESHOLD_AS_GIVEN = "the interval leaves out the threshold's own chance"
@@ -139,7 +139,7 @@ def _points(
 
 def _decades(impostors: Impostors) -> list[float]:
     targets = (float(f"1e-{power}") for power in range(1, len(str(impostors.count))))
-    return [target for target in targets if impostors.allowed(target) >= LEAST_FALSE_MATCHES]
+    return [target for target in targets if impostors.allowed(target) >= FEW_FALSE_MATCHES]
 
 
 def _with_chance_of_threshold(

@@ -102,7 +102,7 @@ def test_points_beyond_the_kept_pairs_are_marked_but_the_studys_own_is_exact(the
 
 
 def test_a_subset_keeps_the_whole_studys_thresholds(them):
-    both = {"a": them.embeddings, "b": noisier(them, 0.7)}
+    both = {"a": them.embeddings, "b": noisier(them, 1.5)}
     study = covstudy.run(embeddings=both, metadata=them.table, fmr=0.01)
     subset = covstudy.analyze(study, where="blur > 0.8")
     whole, part = (s.tables["operating_points"] for s in (study, subset))
