@@ -108,8 +108,8 @@ def run(
         dataset = with_metadata(dataset, metadata, BUILT_IN, measured_names(dataset, recipe))
         analysis = analysis.crossing(dataset.metadata)
         training = training_set(train, reading, dataset, matchers)
-        n_left_out = count_left_out(dataset, matchers)
-        dataset = taking_part(dataset, matchers, probes, gallery, pairs)
+        given, dataset = dataset, taking_part(dataset, matchers, probes, gallery, pairs)
+        n_left_out = count_left_out(given, dataset, matchers)
 
         measured = measure_images(dataset, recipe, workers)
         dataset, measured = without_unusable(dataset, measured, matchers)

@@ -26,9 +26,11 @@ def known_to_any(dataset: Dataset, matchers: Sequence[Matcher]) -> Flags:
     return np.asarray(known) if matchers else np.ones(len(dataset), bool)
 
 
-def count_left_out(dataset: Dataset, matchers: Sequence[Matcher]) -> int:
-    """Count the images that take no part because no matcher knows them."""
-    return int((~known_to_any(dataset, matchers) & ~dataset.marked("template", False)).sum())
+def count_left_out(given: Dataset, studied: Dataset, matchers: Sequence[Matcher]) -> int:
+    """Count the images that were meant to take part, and that no matcher knows."""
+    if studied.listed is None:
+        return int((~known_to_any(given, matchers) & ~given.marked("template", False)).sum())
+    return len({*studied.listed["probe"], *studied.listed["target"]} - {*studied.images["image"]})
 
 
 def listed_by_any(dataset: Dataset, matchers: Sequence[Matcher]) -> Keys | None:

@@ -176,12 +176,9 @@ class DistanceMatcher(Matcher):
         protocol: Protocol,
         training: TrainingSet | None,
     ) -> Comparer:
-        keys, given = self._keys(dataset), self.scores.score
-        if len(dataset.entries) > 1 and protocol.listed is not None:
-            omitted = protocol.listed[~np.isin(protocol.listed, keys)]
-            keys, given = np.r_[keys, omitted], np.r_[given, np.full(len(omitted), np.nan)]
+        keys = self._keys(dataset)
         order = np.argsort(keys)[np.count_nonzero(keys < 0) :]
-        scores = ScoreList(keys[order], self.sign * given[order])
+        scores = ScoreList(keys[order], self.sign * self.scores.score[order])
         distances, mated = scores.of(protocol), protocol.listed_is_mated
         scored = ~np.isnan(distances)
         self._check_direction(distances[scored & mated], np.sort(distances[scored & ~mated]))
