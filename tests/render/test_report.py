@@ -140,7 +140,7 @@ def test_tied_weakest_scores_fail_together_and_no_label_check_is_claimed():
     scores["target"] = scores["probe"].str.replace("a", "b")
     study = covstudy.run(similarities={"m": scores}, subject_pattern="(.*)_", weakest=0.1)
     assert list(study.pairs["m.success"]) == list(study.pairs["m.distance"] < 0)
-    assert "Similarity ≥ 1:" in str(study)
+    assert "At similarity ≥ 1." in " ".join(str(study).split())
     assert "Suspect labels" not in study.html()
 
 
