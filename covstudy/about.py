@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any, Literal, Required, TypedDict
 
 from covstudy import __version__
+from covstudy.scales import scales_in
 
 Cap = int | Literal["all"] | None  # The most pairs of one subject to test. None: by the set.
 
@@ -128,9 +129,7 @@ def new_about(
 
 def score_sign(about: About, matcher: str) -> int:
     """Return what turns a matcher's distance into a score in its own units."""
-    option = about["matchers"][matcher]
-    is_cosine = option == "--embeddings" and about["settings"]["metric"] == "cosine"
-    return -1 if is_cosine or option == "--similarities" else 1
+    return int(scales_in(about)[matcher].convert(1))
 
 
 def versions() -> dict[str, str]:

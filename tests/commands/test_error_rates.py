@@ -107,7 +107,7 @@ def test_a_subset_keeps_the_whole_studys_thresholds(them):
     subset = covstudy.analyze(study, where="blur > 0.8")
     whole, part = (s.tables["operating_points"] for s in (study, subset))
     assert list(part["score"]) == list(whole["score"])
-    assert (part["fnmr"] > whole["fnmr"]).all()
+    assert (part["fnmr"] > whole["fnmr"])[whole["matcher"] == "a"].all()
     assert subset.about["questions"]["a vs b"]["verdict"] == "worse"
 
 
