@@ -105,6 +105,9 @@ def operating_points(decided: Decided, thresholds: pd.DataFrame | None) -> pd.Da
 def _points(
     errors: Errors, whole: Errors, own: Any, asked: Sequence[float]
 ) -> Iterator[dict[str, Any]]:
+    n_impostors = own["impostors"] // errors.directions
+    n_impostors = errors.impostors.count if errors.impostors else n_impostors
+
     def point(target: float, threshold: float, counted: float | None) -> dict[str, Any]:
         fmr, fnmr, note = errors.fmr(threshold, counted), errors.fnmr(threshold), ""
         if not np.isnan(target) and whole.impostors is None:
@@ -124,7 +127,7 @@ def _points(
             **dict(zip(("fmr", "fmr_low", "fmr_high"), fmr, strict=True)),
             **dict(zip(("fnmr", "fnmr_low", "fnmr_high"), fnmr, strict=True)),
             "mated": len(errors.mated) // errors.directions,
-            "impostors": errors.impostors.count if errors.impostors else own["impostors"],
+            "impostors": n_impostors,
             "chosen": 0,
             "estimated": int(not is_exact),
             "note": note,
