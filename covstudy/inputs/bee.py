@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError
 from covstudy.inputs.comparisons import Scores, Side, comparisons, listed_cells, refuse_large
+from covstudy.inputs.labels import linked_groups
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.text import reading
 
@@ -47,11 +48,7 @@ def read_bee(path: Path) -> Scores:
             f"{path} does not say who was compared. Put its sigsets {matrix.sigsets[0]!r} and "
             f"{matrix.sigsets[1]!r}, or its mask {path.with_suffix('.mask').name}, beside it."
         )
-    score = matrix.values[listed]
-    with np.errstate(invalid="ignore"):
-        # OpenBR scores an image that it could not enrol with the extreme float.
-        score = np.where(np.abs(score) < np.finfo(np.float32).max, score, np.nan)
-    return comparisons(str(path), probes, targets, score, matrix.is_distance)
+    return comparisons(str(path), probes, targets, matrix.values[listed], matrix.is_distance)
 
 
 def _read_matrix(path: Path) -> _Matrix:
@@ -117,15 +114,11 @@ def _from_sigsets(
 
 def _from_mask(values: NDArray, mask: NDArray) -> tuple[Side, Side]:
     """Make up names, and subjects from the cells marked as mated."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     n_rows, n_columns = mask.shape
     rows, columns = listed_cells(mask != IGNORED)
     mated = mask[mask != IGNORED] == MATED
     size = n_rows + n_columns
-    links = coo_array((mated[mated], (rows[mated], n_rows + columns[mated])), shape=(size, size))
-    groups = connected_components(links, directed=False)[1]
+    groups = linked_groups(size, rows[mated], n_rows + columns[mated])
     with np.errstate(invalid="ignore"):
         is_sorted = not (values[:, 1:] > values[:, :-1]).any()
         is_sorted |= not (values[:, 1:] < values[:, :-1]).any()

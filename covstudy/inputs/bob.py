@@ -10,12 +10,26 @@ from covstudy.inputs.shortening import shortened
 from covstudy.inputs.table import Labels, Table
 
 # The files without a header, under the names that bob's CSV files use.
-BOB_HEADERS = {
+_HEADERS = {
     4: ["bio_ref_subject_id", "probe_subject_id", "probe_key", "score"],
     5: ["bio_ref_subject_id", "bio_ref_template_id", "probe_subject_id", "probe_key", "score"],
 }
 _IDS = ("key", "template_id", "reference_id")
 BOB_NAMES = [prefix + name for prefix in ("probe_", "bio_ref_") for name in (*_IDS, "subject_id")]
+
+
+def with_bobs_header(table: Table) -> Table:
+    """Name the columns of a table without a header, if they hold what bob's would."""
+    header = _HEADERS.get(len(table.columns))
+    if table.has_header or header is None:
+        return table
+    named = replace(table, columns=dict(zip(header, table.columns.values(), strict=True)))
+    claimed, real, probes = (named.labels(c, required=False) for c in (header[0], *header[-3:-1]))
+    some_mated = (
+        pd.Index(real.names).get_indexer(claimed.names)[claimed.codes] == real.codes
+    ).any()
+    one_subject_each = len(probes.names) in (1, len(side(probes, real).names))
+    return named if some_mated and one_subject_each and named.holds_numbers("score") else table
 
 
 def is_bob(table: Table) -> bool:
@@ -31,6 +45,9 @@ def read_bob(table: Table) -> Scores:
         replace(models, metadata=_metadata(table, "bio_ref_", models)),
         table.numbers(table.require("score")),
     )
+    if not table.has_header:
+        note = f"{table.name} is read as bob's columns: {', '.join(table.columns)}."
+        scores = replace(scores, notes=(note, *scores.notes))
     if scores.metadata is None or scores.metadata.columns.empty:
         return replace(scores, metadata=None)
     # Joining two sides with different levels leaves plain text.

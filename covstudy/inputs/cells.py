@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from string import ascii_lowercase
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from covstudy.formulas import UNGUARD, rewrite_cells, rewrite_name
+from covstudy.inputs.text import as_seen
 
-NO_LABEL = ("n/a", "#n/a", "nan", "null", "<na>")
-NO_NUMBER = (*NO_LABEL, "na", "none", "-", "--", "–", "—", ".", "?", "#div/0!", "#num!", "#value!")
+NO_LABEL = (
+    *("n/a", "nan", "null", "<na>", "<missing>", "<undefined>", "\\n"),
+    *("#n/a", "#null!", "#div/0!", "#num!", "#value!", "#ref!", "#name?"),  # Excel and SPSS.
+    *(f".{letter}" for letter in ("", "_", *ascii_lowercase)),  # Stata and SAS.
+)
+NO_NUMBER = (*NO_LABEL, "na", "none", "-", "--", "–", "—", ",", "?")
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
@@ -25,13 +31,11 @@ def is_numeric(kind: pa.DataType) -> bool:
 
 def as_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Return text as numbers, with either decimal mark, or None if some cell is no number."""
-    if holds(cells, ","):
-        cells = pc.replace_substring(cells, ",", ".")
     try:
         cells[:20].cast(pa.float64())  # A failing cast is slow, so fail early.
         return cells.cast(pa.float64())
     except pa.ArrowException:
-        return None
+        return as_floats(pc.replace_substring(cells, ",", ".")) if holds(cells, ",") else None
 
 
 def holds(cells: pa.ChunkedArray, mark: str) -> bool:
@@ -45,7 +49,7 @@ def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def unguarded(name: str) -> str:
     """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return rewrite_name(name.strip(), UNGUARD)
+    return rewrite_name(as_seen(name).strip(), UNGUARD)
 
 
 def blanked(cells: pa.ChunkedArray, words: Sequence[str]) -> pa.ChunkedArray:
@@ -56,6 +60,11 @@ def blanked(cells: pa.ChunkedArray, words: Sequence[str]) -> pa.ChunkedArray:
 
 def matches(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.match_substring_regex(cells, pattern)
+
+
+def is_meant_as_number(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.replace_substring(cells, "−", "-")
+    return pc.or_(matches(cells, NUMBER), matches(cells, DRESSED_NUMBER))
 
 
 def proves_decimal(cells: pa.ChunkedArray, mark: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.errors import InputError, some
+from covstudy.inputs.text import as_seen
 from covstudy.kinds import MAX_LEVELS, as_numbers, is_date, is_text, path_spellings
 
 log = logging.getLogger("covstudy")
@@ -67,7 +68,8 @@ def _in_levels_of(studied: pd.Series, new: pd.Series) -> pd.Series:
     """Spell a new column's values as the study's levels. Any other value becomes missing."""
     text = new.map("{:g}".format, na_action="ignore") if new.dtype.kind == "f" else new.astype(str)
     text, levels = text.astype(object).where(new.notna()), studied.cat.categories
-    spelling = {level.casefold(): level for level in levels} | {level: level for level in levels}
+    spelling = {as_seen(level).casefold(): level for level in levels}
+    spelling |= {level: level for level in levels}
 
     def level_of(value: str) -> str | float:
         ways = (value, value.casefold(), *reversed(path_spellings(value)))

@@ -1,6 +1,6 @@
 """The one form in which every score format ends: a list of comparisons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from covstudy.inputs.table import Labels
 from covstudy.inputs.text import file_name
 
 MAX_CELLS = 400_000_000
+EXTREME = 3.4e38  # OpenBR scores a failure with the largest float32, which a CSV file rounds.
+ROUND_OFF = 1e-3  # How far below zero a distance between copies may come out.
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Scores:
     score: NDArray[np.float64]
     is_distance: bool | None = None  # None unless the file says.
     metadata: pd.DataFrame | None = None  # A row per name.
+    label: str = ""  # The column that says which comparisons are `mated`.
+    mated: NDArray[np.bool_] | None = None
+    notes: tuple[str, ...] = ()  # What was taken for what.
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,12 @@ def listed_cells(listed: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[
 
 
 def comparisons(
-    where: str, probes: Side, targets: Side, score: NDArray, is_distance: bool | None = None
+    where: str,
+    probes: Side,
+    targets: Side,
+    score: NDArray,
+    is_distance: bool | None = None,
+    mated: NDArray[np.bool_] | None = None,
 ) -> Scores:
     """Put both sides on one list of names, and drop self-comparisons and exact repeats."""
     sides = (probes, targets)
@@ -89,22 +99,45 @@ def comparisons(
     probe = positions[: len(probes.names)].astype(np.int32)[probes.codes]
     target = positions[len(probes.names) :].astype(np.int32)[targets.codes]
     keep = probe != target
-    score = np.where(np.isfinite(score), score, np.nan).astype(np.float64, copy=False)
-    keep[_repeats(where, images, probe, target, score)] = False
+    with np.errstate(invalid="ignore"):
+        score = np.where((score > -EXTREME) & (score < EXTREME), score, np.nan)
+    score = score.astype(np.float64, copy=False)
+    keep[_repeats(where, images, probe, target, score, mated)] = False
     if not keep.any():
         raise InputError(f"{where} compares no two different images. Check that it is whole.")
     if np.isnan(score).all():
         raise InputError(f"{where}: every score is empty. Check how it was written.")
     if not keep.all():
         probe, target, score = probe[keep], target[keep], score[keep]
-    name = file_name(where)
-    return Scores(
-        name, images, subjects, template[first], probe, target, score, is_distance, metadata
-    )
+        mated = None if mated is None else mated[keep]
+    name, notes = file_name(where), []
+    if (mark := _failure_mark(score)) is not None:
+        notes.append(
+            f"{name}: {mark:g} is its only negative score, so those {(score == mark).sum():,} "
+            "comparisons count as failures to acquire."
+        )
+        score[score == mark] = np.nan
+    scores = Scores(name, images, subjects, template[first], probe, target, score, is_distance)
+    return replace(scores, metadata=metadata, mated=mated, notes=tuple(notes))
+
+
+def _failure_mark(score: NDArray[np.float64]) -> float | None:
+    """Return the whole number, such as -1, that stands alone below scores that start at zero."""
+    lowest = float(np.fmin.reduce(score))
+    if lowest >= 0 or not lowest.is_integer():
+        return None
+    others = score[score > lowest]
+    # Two values alone are decisions, written as 1 and -1.
+    return lowest if len(others) and -ROUND_OFF < others.min() < others.max() else None
 
 
 def _repeats(
-    where: str, images: NDArray, probe: NDArray, target: NDArray, score: NDArray
+    where: str,
+    images: NDArray,
+    probe: NDArray,
+    target: NDArray,
+    score: NDArray,
+    mated: NDArray | None,
 ) -> NDArray[np.intp]:
     """Return the comparisons that repeat an earlier one, which must have the same score."""
     ordered = probe.astype(np.int64) * len(images) + target
@@ -121,4 +154,6 @@ def _repeats(
             f"twice, with the scores {score[earlier[at]]} and {score[later[at]]}. Keep one, and "
             "give each matcher a file of its own."
         )
+    if mated is not None:  # A repeat with another label stays, to be refused with the labels.
+        return later[mated[earlier] == mated[later]]
     return later

@@ -1,7 +1,8 @@
-"""Dataset the files below a folder."""
+"""List the files below a folder."""
 
 import logging
 import os
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -74,6 +75,10 @@ def find_files(names: Names, folder: Path, *, search: bool) -> list[str]:
     """Return each name's absolute path. With `search`, look for missing ones by `NameIndex`."""
     root = folder.absolute()
     files = [os.path.join(root, name) for name in names]  # noqa: PTH118 (pathlib is 5x slower)
+    for row, name in enumerate(names):
+        if not name.isascii():  # macOS stores accents apart from their letters.
+            forms = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+            files[row] = next(filter(os.path.isfile, (str(root / f) for f in forms)), files[row])
     if search and not all(map(os.path.isfile, files)):
         present = [name for name in list_files(root) if is_image(name)]
         distinct = list(dict.fromkeys(names))

@@ -17,6 +17,7 @@ from covstudy.inputs.tables import TableSource, read_table
 from covstudy.inputs.text import file_name, parsing
 
 _VECTOR_COLUMNS = ("embedding", "embeddings", "vector", "features", "feature", "descriptor")
+_PYTHON_WORDS = re.compile(r"\b[a-z][\w.]*\(|\b\w+=[^,)]*")
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,10 @@ def _table_vectors(table: Table) -> NDArray:
         return np.column_stack([table.numbers(name) for name in _dimensions(table)])
     if pa.types.is_nested(table.columns[column].type):
         return _stack(table.columns[column].to_numpy(), table.where)
-    # A list that was saved as text: "[0.1, 0.2]".
-    cells = table.text(column, required=False)
+    # A list that was saved as text: "[0.1, 0.2]", "[np.float32(0.1), …]" or "tensor([0.1, …])".
+    cells = (
+        _PYTHON_WORDS.sub("", c) if "(" in c else c for c in table.text(column, required=False)
+    )
     return _stack([re.findall(r"[^][(),\s]+", cell) for cell in cells], table.where)
 
 

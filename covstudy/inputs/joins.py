@@ -26,6 +26,7 @@ from covstudy.inputs.comparisons import Scores
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings
 from covstudy.inputs.eyes import EYE_COLUMNS, LANDMARK_COLUMNS, read_eyes
+from covstudy.inputs.labels import LabelledSubjects, check_labels
 from covstudy.inputs.metadata import read_metadata
 from covstudy.inputs.names import UNMATCHED, NameIndex, match_names
 from covstudy.inputs.sources import listing_from_names, read_image_list, read_source
@@ -52,6 +53,11 @@ def read_dataset(
     dataset = _listed(source, reading, files)
     for number, (name, file) in enumerate(files.items()):
         dataset = _with_matcher(dataset, name, file, is_the_source=source is None and not number)
+        if isinstance(file, Scores):
+            pattern = reading.subject_pattern
+            origin = f"--subject-pattern '{pattern}'" if pattern else dataset.name
+            check_labels(file, dataset.entries[name], dataset.images["subject"], origin)
+            dataset = dataset.noting(*file.notes)
     return with_eyes(dataset, reading.eyes)
 
 
@@ -81,7 +87,9 @@ def read_training_set(source: ImageSource, reading: Reading, tested: Dataset) ->
 def _listed(
     source: ImageSource | None, reading: Reading, files: Mapping[str, MatcherFile]
 ) -> Dataset:
+    lists = [file for file in files.values() if isinstance(file, Scores) and file.label]
     rules: dict[str, Any] = {
+        "labelled": LabelledSubjects(lists) if lists else None,
         "subject_pattern": reading.subject_pattern,
         "exclude": as_list(reading.exclude),
     }

@@ -20,13 +20,19 @@ from covstudy.inputs.names import (
     first_rows,
     is_image,
     one_spelling,
-    stem,
 )
 from covstudy.inputs.shortening import known_names
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain
 from covstudy.inputs.tables import TableSource, read_table
 
 _KEY_NAMES = {"images": IMAGE_COLUMNS, "subjects": SUBJECT_COLUMNS}
+# Ages and row numbers match numbered names by chance, so numbers need a heading like these.
+_NUMBER_OF = "(id|no|nr|num|number|code|key|name|path)?|id"
+_NUMBERED_KEYS = {
+    "images": f"(image|img|photo|picture|file|frame|template){_NUMBER_OF}",
+    "subjects": "(subject|subj|sub|person|participant|patient|identity|individual|user|client|"
+    f"class){_NUMBER_OF}|pid|sid",
+}
 
 
 @dataclass
@@ -45,9 +51,9 @@ class _Key:
 
     @property
     def merit(self) -> tuple:
-        # Ages and row numbers match numbered subjects by chance, so they must do much better.
-        weight = 0.5 if self.is_numeric and not self.is_named else 1
-        return weight * int((self.found >= 0).sum()), self.unit == "images", self.is_named
+        # A text that names an image names it on purpose, but a number may as well be a subject's.
+        by_image = self.unit == "images" and not self.is_numeric
+        return int((self.found >= 0).sum()), by_image, self.is_named
 
     def by_row(self) -> NDArray[np.intp]:
         return np.maximum(self.found, UNMATCHED)[self.labels.codes]
@@ -70,9 +76,6 @@ def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd
         truth["subjects"] = subjects.codes[targets]
     repeats = [k.column for k in keys if np.array_equal(k.by_row()[rows], truth.get(k.unit, []))]
     covariates = table.covariates(without=[*repeats, table.find("subject"), table.find("image")])
-    for column in covariates:
-        if column.endswith(".scalar"):  # OFIQ writes -1 for "not assessed".
-            covariates[column] = covariates[column].mask(covariates[column] == -1)
 
     spelling = dict(zip(key.found, key.labels.names, strict=True))
     first = first_rows(
@@ -98,28 +101,25 @@ def _keys(table: Table, images: Names, subjects: NDArray) -> Iterator[_Key]:
     index = NameIndex(images)
     positions = {one_spelling(subject): position for position, subject in enumerate(subjects)}
     named = {*IMAGE_COLUMNS, *SUBJECT_COLUMNS}
-    # Bare numbers are no key if a column is meant as one, even if that matches nothing.
-    try_numbers = named.isdisjoint(map(plain, table.columns))
-    any_numbered = any(re.search(r"(^|/)\d+$", stem(name)) for name in (*subjects, *images))
+    has_named_key = not named.isdisjoint(map(plain, table.columns))
     for column in table.columns:
-        is_numeric = table.holds_numbers(column)
-        may_be_key = try_numbers and column and (any_numbered or plain(column) == "id")
-        is_bare = is_numeric and plain(column) not in named
-        if is_bare and (not may_be_key or _has_fractions(table, column)):
+        heading, is_numeric = plain(column), table.holds_numbers(column)
+        units = [unit for unit, key in _NUMBERED_KEYS.items() if re.fullmatch(key, heading)]
+        if is_numeric and (not units or (has_named_key and heading not in named)):
             continue
         labels = table.labels(column, required=False)
         known = known_names(labels.names, subjects)
         spelled = (one_spelling(known.get(name, name)) for name in labels.names)
         by_subject = np.array([positions.get(name, UNMATCHED) for name in spelled])
-        if plain(column) in (*SUBJECT_COLUMNS, "id") and (by_subject < 0).all():
+        if "subjects" in units and (by_subject < 0).all():
             by_subject = _match_by_number(labels.names, subjects)
         for unit, found in (("images", index.locate(labels.names)), ("subjects", by_subject)):
-            if (found >= 0).any():
+            n_found = (found >= 0).sum()
+            # Under another heading, a few matches are chance: a remark, or a relative's name.
+            is_most = 2 * (found[labels.codes] >= 0).sum() > len(table)
+            is_most |= 2 * n_found > len(images if unit == "images" else subjects)
+            if n_found and (unit in units or (not is_numeric and (is_most or heading in named))):
                 yield _Key(column, unit, labels, found, is_numeric)
-
-
-def _has_fractions(table: Table, column: str) -> bool:
-    return any(re.search(r"[.,]\d*[1-9]", str(cell)) for cell in table.columns[column][:20])
 
 
 def _match_by_number(names: NDArray, subjects: NDArray) -> NDArray[np.intp]:
@@ -128,7 +128,7 @@ def _match_by_number(names: NDArray, subjects: NDArray) -> NDArray[np.intp]:
     positions = {part[2]: position for position, part in enumerate(parts)}
     if len(positions) < len(subjects) or len({part[1] for part in parts}) > 1:
         return np.full(len(names), UNMATCHED)
-    numbers = [re.sub(r"^0+\B", "", name) for name in names]
+    numbers = [re.sub(r"^0+\B|[.,]0+$", "", name) for name in names]
     counts = Counter(numbers)
     return np.array([positions.get(n, UNMATCHED) if counts[n] == 1 else UNMATCHED for n in numbers])
 
@@ -140,18 +140,21 @@ def _choose(keys: list[_Key], table: Table, images: pd.DataFrame) -> _Key:
         keys = by_image
     elif not all(key.is_numeric for key in by_image):
         keys = [k for k in keys if k.unit == "images" or len(k.labels.names) == len(table)]
+    if any(key.is_named for key in keys):
+        keys = [key for key in keys if key.is_named or key.unit == "images"]
     if not keys:
         column = table.find(*IMAGE_COLUMNS, *SUBJECT_COLUMNS) or next(iter(table.columns))
         raise InputError(
             f"No column of {table.where} names the images ({some(images['image'], 3)}) or the "
             f"subjects ({some(images['subject'].unique(), 3)}). Its column {column!r} has "
-            f"{some(table.labels(column, required=False).names, 3)}. Add a column that does."
+            f"{some(table.labels(column, required=False).names, 3)}. Add a column that does. "
+            "Numbers are a key only under a heading such as 'subject' or 'image'."
         )
     best = max(keys, key=lambda key: key.merit)
     for key in keys:
         if key.merit == best.merit and not np.array_equal(key.by_row(), best.by_row()):
             raise InputError(
-                f"{table.where}: the columns {best.column!r} and {key.column!r} match equally many "
-                f"{key.unit}. Call the key {key.unit[:-1]!r}."
+                f"{table.where}: {best.column!r} as {best.unit} and {key.column!r} as {key.unit} "
+                "match equally many. Call the key 'image' or 'subject'."
             )
     return best

@@ -1,7 +1,6 @@
 """Matching the names in one file to the images of a study, and the audit of that join."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
 from covstudy.inputs.table import Labels
+from covstudy.inputs.text import as_seen
 
 Names: TypeAlias = Sequence[str] | NDArray | pd.Series
 
@@ -138,7 +138,7 @@ def is_image(name: str) -> bool:
 
 def one_spelling(name: str) -> str:
     """Undo what systems do to a name: Windows's backslashes, and macOS's separate accents."""
-    return unicodedata.normalize("NFC", name).replace("\\", "/")
+    return as_seen(name).replace("\\", "/")
 
 
 def _normal(name: str) -> str:

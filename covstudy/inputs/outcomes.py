@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
 from covstudy.inputs.cells import NO_NUMBER, TRUTH
-from covstudy.inputs.scores import PROBE_COLUMNS, TARGET_COLUMNS
+from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS
 from covstudy.inputs.table import Table
 from covstudy.inputs.tables import TableSource, read_table
-from covstudy.inputs.text import is_number
+from covstudy.inputs.text import as_seen, is_number
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def read_outcomes(
         table.name,
         outcome,
         groups[known] == 1,
-        table.text(subject) if subject else None,
+        table.words(subject).values() if subject else None,
         table.covariates(without=[outcome, subject]),
         int((~known).sum()),
     )
@@ -96,7 +96,7 @@ def read_outcomes(
 
 def _groups(table: Table, outcome: str, success: str | None) -> NDArray[np.float64]:
     """Return 1 for group A, 0 for group B and NaN for a row without an outcome."""
-    labels = table.labels(outcome, required=False)
+    labels = table.words(outcome, required=False)
     meanings = [_meaning(name) for name in labels.names]
     wanted = 1.0 if success is None else _meaning(str(success))
     # "none" is a fair outcome where outcomes are words, as in a column of errors.
@@ -118,7 +118,7 @@ def _groups(table: Table, outcome: str, success: str | None) -> NDArray[np.float
 
 def _meaning(cell: str) -> float | str:
     """Make Yes, TRUE, 1 and 1.0 equal."""
-    word = cell.strip().lower()
+    word = as_seen(cell).strip().lower()
     if is_number(word) and word not in NO_NUMBER:
         number = float(word.replace(",", "."))
         return number if np.isfinite(number) else ""

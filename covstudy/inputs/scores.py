@@ -1,6 +1,6 @@
 """A matcher's scores: telling the formats apart, and the two that are plain tables."""
 
-import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,36 +9,22 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
 from covstudy.inputs.bee import is_bee, read_bee
-from covstudy.inputs.bob import BOB_HEADERS, BOB_NAMES, is_bob, read_bob
+from covstudy.inputs.bob import BOB_NAMES, is_bob, read_bob, with_bobs_header
 from covstudy.inputs.comparisons import Scores, Side, comparisons, listed_cells, refuse_large, side
 from covstudy.inputs.csu import read_distance_directory
+from covstudy.inputs.roles import HEADINGS, find_roles, is_matrix, taken_for
 from covstudy.inputs.table import Table, plain
-from covstudy.inputs.tables import TableSource, is_text, read_table, read_words
-from covstudy.inputs.text import head, head_words, is_number
-
-_STEMS = ("image", "img", "file", "path")
-PROBE_COLUMNS = (
-    *("probe", "probe_image", "probe_path", "query", "file_x"),
-    *(stem + end for stem in _STEMS for end in ("1", "_a", "1_path")),
-    "probe_id",
-)
-TARGET_COLUMNS = (
-    *("target", "target_image", "target_path", "gallery", "gallery_image", "reference", "file_y"),
-    *(stem + end for stem in _STEMS for end in ("2", "_b", "2_path")),
-    *("target_id", "gallery_id", "reference_id"),
-)
-_SCORES = ("score", "similarity", "distance", "similarity_score", "match_score", "cosine")
-_PROBE_SUBJECTS = ("probe_subject", "probe_subject_id", "query_subject")
-_TARGET_SUBJECTS = ("target_subject", "target_subject_id", "gallery_subject", "reference_subject")
-_NAMES = {
-    plain(name)
-    for name in (*PROBE_COLUMNS, *TARGET_COLUMNS, *_PROBE_SUBJECTS, *_TARGET_SUBJECTS, *BOB_NAMES)
-}
-_HEADERS = {3: ["probe", "target", "score"], **BOB_HEADERS}
+from covstudy.inputs.tables import TableSource, is_text, read_table
+from covstudy.inputs.text import is_number
 
 
-def read_scores(source: TableSource | tuple) -> Scores:
-    """Read scores in any format. A new format needs a reader and one line here."""
+def read_scores(
+    source: TableSource | tuple, columns: str | None = None, matcher: str = ""
+) -> Scores:
+    """Read scores in any format. A new format needs a reader and one line here.
+
+    In a list, `columns` gives roles as ROLE=COLUMN,… and a column named `matcher` is the score.
+    """
     if isinstance(source, tuple):
         return _from_array(*source)
     if isinstance(source, str | Path) and Path(source).is_dir():
@@ -47,59 +33,30 @@ def read_scores(source: TableSource | tuple) -> Scores:
         return read_bee(Path(source))
     if isinstance(source, pd.DataFrame) and _is_numbered_matrix(source):
         source = source.rename_axis(index="image")
-    table = _without_header(source) or read_table(source, _NAMES)
-    if is_bob(table):
-        return read_bob(table)
-    return _from_matrix(table) if _is_matrix(table) else _from_list(table)
+    table = read_table(source, {*HEADINGS, *map(plain, BOB_NAMES)}, needs_header=False)
+    if not columns:
+        if is_bob(table := with_bobs_header(table)):
+            return read_bob(table)
+        if is_matrix(table):
+            return _from_matrix(table)
+    return _from_list(table, columns, matcher)
 
 
-def _without_header(source: TableSource) -> Table | None:
-    """Read lines of names and a score that blanks separate."""
-    lines = head_words(Path(source)) if is_text(source) else []
-    if not lines or len(lines[0]) not in _HEADERS or not is_number(lines[0][-1]):
-        return None
-    if any(word[-1] in ",;" for word in lines[0]):
-        return None
-    # With tabs between the names, a space is part of a name.
-    if any("\t" in line and re.search(r"\S \S", line) for line in head(Path(source))[:1]):
-        return None
-    # A small matrix of numbered images starts alike, but has scores in other columns too.
-    if any(len(words) > 2 and "." in words[-2] and is_number(words[-2]) for words in lines[:3]):
-        return None
-    # So does a title that ends in a year.
-    if len(lines) > 1 and not is_number(lines[1][-1]):
-        return None
-    return read_words(Path(source), _HEADERS[len(lines[0])])
-
-
-def _from_list(table: Table) -> Scores:
-    remedy = "Give the columns probe, target and score, or a matrix with names on both sides."
-    probe = table.require(*PROBE_COLUMNS, remedy=remedy)
-    target = table.require(*TARGET_COLUMNS, remedy=remedy)
-    score = table.require(*_SCORES, remedy="Call the column of this matcher's scores 'score'.")
-    rivals = [column for name in _SCORES if (column := table.find(name))]
-    if plain(score) != "score" and len(rivals) > 1:
-        raise InputError(f"{table.where} has {some(rivals)}. Call the one to study 'score'.")
-    probe_subjects = target_subjects = None
-    if table.find(*_PROBE_SUBJECTS) and table.find(*_TARGET_SUBJECTS):
-        probe_subjects = table.labels(table.require(*_PROBE_SUBJECTS))
-        target_subjects = table.labels(table.require(*_TARGET_SUBJECTS))
-    probes = side(table.labels(probe), probe_subjects)
-    targets = side(table.labels(target), target_subjects)
-    return comparisons(table.where, probes, targets, table.numbers(score))
+def _from_list(table: Table, columns: str | None, matcher: str) -> Scores:
+    roles = find_roles(table, columns, matcher)
+    subjects = map(table.words, roles.subjects)
+    probes = side(table.labels(roles.probe), next(subjects, None))
+    targets = side(table.labels(roles.target), next(subjects, None))
+    scores = comparisons(
+        table.where, probes, targets, table.numbers(roles.score), mated=roles.mated
+    )
+    return replace(scores, label=roles.label, notes=(*taken_for(table, roles), *scores.notes))
 
 
 def _is_numbered_matrix(frame: pd.DataFrame) -> bool:
     """An index of integers is usually no data, but here it holds the probes' names."""
-    return frame.index.dtype.kind in "iu" and all(str(name).isdigit() for name in frame.columns)
-
-
-def _is_matrix(table: Table) -> bool:
-    columns = list(table.columns)[1:]
-    listlike = {plain(name) for name in (*TARGET_COLUMNS, *_SCORES)}
-    if not columns or any(plain(column) in listlike for column in columns):
-        return False
-    return table.holds_numbers(columns[0]) and table.holds_numbers(columns[-1])
+    is_numbered = frame.index.dtype.kind in "iu" and all(str(n).isdigit() for n in frame.columns)
+    return is_numbered and all(kind.kind in "fiu" for kind in frame.dtypes)
 
 
 def _from_matrix(table: Table) -> Scores:

@@ -14,12 +14,13 @@ from covstudy.errors import InputError, some
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.directories import find_files, list_files, refuse_many, refuse_undecodable
 from covstudy.inputs.eyes import LANDMARK_COLUMNS, landmark_columns, landmark_positions
-from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, stem
+from covstudy.inputs.labels import LabelledSubjects
+from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, one_spelling, stem
 from covstudy.inputs.shortening import shortened
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain
 from covstudy.inputs.tables import TableSource, is_text, read_table
-from covstudy.inputs.text import content_lines, file_name, head
+from covstudy.inputs.text import as_seen, content_lines, file_name, head
 
 CSU_LISTS = (".srt", ".list")
 
@@ -41,27 +42,32 @@ def read_source(
     images: Path | None = None,
     subject_pattern: str | None = None,
     exclude: Sequence[str] = (),
+    labelled: LabelledSubjects | None = None,
 ) -> Dataset:
-    """List the images of a folder, table, CSU list, sigset or (arrays, subjects)."""
+    """List the images of a folder, table, CSU list, sigset or (arrays, subjects).
+
+    `labelled` gives the subjects where neither the source nor a pattern does.
+    """
     pattern = _compile(subject_pattern)
     if images is not None and not Path(images).is_dir():
         raise InputError(f"--images {images} is not a folder. Give the folder of the images.")
     if isinstance(source, tuple):
-        return _listing(_from_arrays(*source), "the arrays", None, exclude)
+        dataset = _listing(_from_arrays(*source), "the arrays", None, exclude)
+        return _without_pattern(dataset, subject_pattern)
     if not isinstance(source, str | Path):
         found = _from_table(read_table(source), Path(images or "."), images is not None)
-        return _listing(found, "the table", pattern, exclude)
+        return _listing(found, "the table", pattern, exclude, labelled)
     path = Path(source)
     folder = Path(images or path.parent)
     if path.is_dir():
-        found = _from_folder(path, pattern)
+        found = _from_folder(path, pattern, labelled is not None)
     elif is_image(path.name):
         raise InputError(f"{path} is one image. Give a folder of images, or a table of them.")
     elif path.suffix.lower() in CSU_LISTS:
         found = _from_csu_list(path, folder)
     else:
         found = _from_table(_table_or_sigset(path), folder, images is not None)
-    return _listing(found, str(path), pattern, exclude)
+    return _listing(found, str(path), pattern, exclude, labelled)
 
 
 def listing_from_names(
@@ -70,11 +76,19 @@ def listing_from_names(
     *,
     subject_pattern: str | None = None,
     exclude: Sequence[str] = (),
+    labelled: LabelledSubjects | None = None,
     what: str,
 ) -> Dataset:
     """List the images that a score file names, for a study without their files."""
-    pattern = _compile(subject_pattern) if subjects is None else None
-    return _listing(_Found(names, subjects), what, pattern, exclude)
+    pattern = _compile(subject_pattern)
+    if subjects is None:
+        return _listing(_Found(names), what, pattern, exclude, labelled)
+    return _without_pattern(_listing(_Found(names, subjects), what, None, exclude), subject_pattern)
+
+
+def _without_pattern(dataset: Dataset, pattern: str | None) -> Dataset:
+    note = f"--subject-pattern is not used for {dataset.name}, where the subjects are given."
+    return dataset.noting(note) if pattern else dataset
 
 
 def read_image_list(source: TableSource | Names, images: Names) -> tuple[NDArray[np.intp], Join]:
@@ -104,7 +118,7 @@ def _table_or_sigset(source: TableSource) -> Table:
     return read_table(source)
 
 
-def _from_folder(folder: Path, pattern: re.Pattern | None) -> _Found:
+def _from_folder(folder: Path, pattern: re.Pattern | None, may_be_flat: bool) -> _Found:
     files = list_files(folder)
     if pattern:
         # A pattern that holds only in a folder's name says nothing about the file's kind.
@@ -116,6 +130,11 @@ def _from_folder(folder: Path, pattern: re.Pattern | None) -> _Found:
             )
     else:
         names = [name for name in files if "/" in name and is_image(name)]
+    is_flat = (
+        may_be_flat and len({name.rpartition("/")[0] for name in files if is_image(name)}) == 1
+    )
+    if is_flat and not pattern:
+        names = list(filter(is_image, files))
     if not names:
         loose = f" Its files are {some(sorted(files), 3)}." if files else ""
         raise InputError(
@@ -123,7 +142,7 @@ def _from_folder(folder: Path, pattern: re.Pattern | None) -> _Found:
             r"of its own, or give --subject-pattern, such as '^([^_]+)_' for anna_01.jpg."
         )
     refuse_undecodable(names, folder)
-    subjects = [name.partition("/")[0] for name in names]
+    subjects = None if is_flat else [name.partition("/")[0] for name in names]
     return _Found(names, subjects, find_files(names, folder, search=False))
 
 
@@ -164,7 +183,11 @@ def _from_arrays(arrays: Sequence = (), subjects: Sequence = (), *rest: object) 
 
 
 def _listing(
-    found: _Found, where: str, pattern: re.Pattern | None, exclude: Sequence[str]
+    found: _Found,
+    where: str,
+    pattern: re.Pattern | None,
+    exclude: Sequence[str],
+    labelled: LabelledSubjects | None = None,
 ) -> Dataset:
     refuse_many(len(found.names), where)
     names = np.array([str(name) for name in found.names], dtype=object)
@@ -174,10 +197,14 @@ def _listing(
         cause = " that --exclude leaves in. Narrow it" if len(names) else ". Check that it is whole"
         raise InputError(f"{where} lists no images{cause}.")
     names = names[kept]
-    if pattern or found.subjects is None:
-        subjects = _subjects_by_pattern(names, pattern, where)
+    notes: list[str] = []
+    if found.subjects is not None and not pattern:
+        subjects = [as_seen(str(s)) for s in np.asarray(found.subjects, dtype=object)[kept]]
+    elif labelled and not pattern:
+        is_listed, subjects, notes = labelled.of(names)
+        names, kept = names[is_listed], kept[is_listed]
     else:
-        subjects = [str(subject) for subject in np.asarray(found.subjects, dtype=object)[kept]]
+        subjects = _subjects_by_pattern(names, pattern, where)
     files = np.full(len(kept), None)
     if found.files is not None:
         files = np.fromiter(found.files, object, len(found.files))[kept]
@@ -190,13 +217,14 @@ def _listing(
     first = first_rows(Labels.of(names), stated, where)
     order = sorted(first.tolist(), key=names.__getitem__)
     images, metadata = (part.iloc[order].reset_index(drop=True) for part in (images, metadata))
-    return Dataset(file_name(where), images, metadata)
+    return Dataset(file_name(where), images, metadata).noting(*notes)
 
 
 def _subjects_by_pattern(names: NDArray, pattern: re.Pattern | None, where: str) -> list[str]:
     if pattern is None:
         raise InputError(
-            f"{where} does not say whose images {some(names, 3)} are. Add the subjects to it, or "
+            f"{where} does not say whose images {some(names, 3)} are. Add the subjects to it, "
+            "or to a list of comparisons a column 'label' (1 for mated, 0 for not), or "
             "give --subject-pattern, a regular expression whose group 1 is the subject: "
             "'([^/]+)/[^/]+$' takes the folder, and '^([^_]+)_' takes anna from anna_01.jpg."
         )
@@ -213,7 +241,7 @@ def _compile(pattern: str | None) -> re.Pattern | None:
     if pattern is None:
         return None
     try:
-        compiled = re.compile(pattern)
+        compiled = re.compile(as_seen(pattern))
     except re.error as error:
         raise InputError(f"--subject-pattern '{pattern}' is not valid: {error}.") from None
     if not compiled.groups:
@@ -222,17 +250,17 @@ def _compile(pattern: str | None) -> re.Pattern | None:
 
 
 def _subject(pattern: re.Pattern, name: str) -> str:
-    match = pattern.search(_base(name)) or pattern.search(name.replace("\\", "/"))
+    match = pattern.search(_base(name)) or pattern.search(one_spelling(name))
     return (match and match[1]) or ""
 
 
 def _base(name: str) -> str:
-    return name.replace("\\", "/").rpartition("/")[2]
+    return one_spelling(name).rpartition("/")[2]
 
 
 def _excluder(globs: Sequence[str]) -> Callable[[str], object]:
     if not globs:
         return lambda name: False
     globs = [globs] if isinstance(globs, str) else globs
-    match = re.compile("|".join(map(fnmatch.translate, globs))).match
-    return lambda name: match(_base(name)) or match(name)
+    match = re.compile("|".join(fnmatch.translate(as_seen(glob)) for glob in globs)).match
+    return lambda name: match(_base(name)) or match(as_seen(name))

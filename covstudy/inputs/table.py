@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
 from covstudy.inputs.cells import (
-    DRESSED_NUMBER,
     NO_LABEL,
     NO_NUMBER,
     NUMBER,
@@ -22,13 +21,14 @@ from covstudy.inputs.cells import (
     as_floats,
     blanked,
     holds,
+    is_meant_as_number,
     is_numeric,
     matches,
     proves_decimal,
     tidy,
 )
 from covstudy.inputs.dates import Moments, as_dates
-from covstudy.inputs.text import file_name
+from covstudy.inputs.text import as_seen, file_name
 
 # Spellings of common columns as `plain` gives them, best first.
 IMAGE_COLUMNS = (
@@ -36,11 +36,12 @@ IMAGE_COLUMNS = (
     *("imgname", "imgfname", "img", "imageid"),
 )
 SUBJECT_COLUMNS = ("subject", "subjectid", "person", "personid", "identity")
+SCALAR = ".scalar"  # Ends the names of OFIQ's measures on its scale of 0 to 100.
 
 
 def plain(name: str) -> str:
     """Return a column's name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name).lower()
+    return re.sub(r"[\W_]", "", as_seen(name)).lower()
 
 
 @dataclass
@@ -67,7 +68,8 @@ class Table:
     columns: dict[str, pa.ChunkedArray]
     rows: Sequence[int] | NDArray  # Each row's number, as an editor or a spreadsheet shows it.
     delimiter: str | None = None  # None where numbers were stored as numbers.
-    categorical: frozenset[str] = frozenset()  # Columns that a DataFrame declared so.
+    categorical: frozenset[str] = frozenset()  # Columns that a DataFrame or Parquet declared so.
+    has_header: bool = True  # If not, the columns are called 1, 2, …
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -113,11 +115,11 @@ class Table:
             cells = self._strings(column, cells).dictionary_encode()
         encoded = cells.combine_chunks()
         text = tidy(self._strings(column, encoded.dictionary)).fill_null("").to_pylist()
-        merged = Labels.of([*text, ""])
-        codes = merged.codes[encoded.indices.cast(pa.int32()).fill_null(len(text)).to_numpy()]
-        used = np.zeros(len(merged.names), bool)
-        used[codes] = True
-        labels = Labels((np.cumsum(used, dtype=np.int32) - 1)[codes], merged.names[used])
+        entries = encoded.indices.cast(pa.int32()).fill_null(len(text)).to_numpy()
+        used = np.zeros(len(text) + 1, bool)
+        used[entries] = True
+        merged = Labels.of(np.array([*text, ""], dtype=object)[used])
+        labels = Labels(merged.codes[np.cumsum(used) - 1][entries], merged.names)
         if required and "" in labels.names:
             row = int(np.argmax(labels.values() == ""))
             raise InputError(f"{self.place(row)}: {column!r} is empty. Fill it or delete the row.")
@@ -125,6 +127,12 @@ class Table:
 
     def text(self, column: str, *, required: bool = True) -> NDArray[np.object_]:
         return self.labels(column, required=required).values()
+
+    def words(self, column: str, *, required: bool = True) -> Labels:
+        """Return `labels` with those that look alike as one. A file's path must stay as it is."""
+        labels = self.labels(column, required=required)
+        seen = Labels.of([as_seen(name).strip() for name in labels.names])
+        return Labels(seen.codes[labels.codes], seen.names)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """Return a column as numbers, with NaN for missing and infinite ones."""
@@ -143,9 +151,7 @@ class Table:
         if as_floats(cells) is not None:
             return True
         filled = blanked(tidy(cells), NO_NUMBER).drop_null()
-        filled = pc.replace_substring(filled, "−", "-")
-        numeric = pc.or_(matches(filled, NUMBER), matches(filled, DRESSED_NUMBER))
-        return 2 * (pc.sum(numeric).as_py() or 0) >= len(filled)
+        return 2 * (pc.sum(is_meant_as_number(filled)).as_py() or 0) >= len(filled)
 
     def covariate(self, column: str) -> NDArray[np.float64] | Moments | pd.Categorical:
         """Return a column as numbers, as dates, or else as categories."""
@@ -155,8 +161,8 @@ class Table:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             return cells.cast(pa.timestamp("us"), safe=False).to_numpy()
         if column not in self.categorical and self.holds_numbers(column):
-            return self.numbers(column)
-        labels = self.labels(column, required=False)
+            return np.where(self._is_unassessed(column), np.nan, self.numbers(column))
+        labels = self.words(column, required=False)
         if column not in self.categorical:
             dates = as_dates(
                 labels.names, labels.codes, lambda row: f"{self.place(row)}: {column!r}"
@@ -178,6 +184,11 @@ class Table:
         left_out = {*without, ""}
         columns = {name: self.covariate(name) for name in self.columns if name not in left_out}
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self)))
+
+    def _is_unassessed(self, column: str) -> NDArray[np.bool_] | bool:
+        """OFIQ marks a failed measure by -1 in its scalar, and writes 0 for the native value."""
+        scalar = column.removesuffix(SCALAR) + SCALAR
+        return scalar in self.columns and self.numbers(scalar) == -1
 
     @cached_property
     def _by_plain_name(self) -> dict[str, list[str]]:

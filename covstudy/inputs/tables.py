@@ -29,10 +29,12 @@ from covstudy.inputs.text import HEAD_LINES, content_lines, head_words, parsing
 
 TableSource: TypeAlias = str | Path | pd.DataFrame
 
-_SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__")
+_SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__|\.\.\.1")
 
 
-def read_table(source: TableSource, names: Collection[str] = ()) -> Table:
+def read_table(
+    source: TableSource, names: Collection[str] = (), *, needs_header: bool = True
+) -> Table:
     """Read a table. `names` are the plain spellings of columns worth storing as dictionaries."""
     if isinstance(source, pd.DataFrame):
         declared = frozenset(unguarded(str(name)) for name in source.select_dtypes("category"))
@@ -41,10 +43,10 @@ def read_table(source: TableSource, names: Collection[str] = ()) -> Table:
         raise InputError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
     path = Path(source)
     if reader := BINARY_TABLES.get(path.suffix.lower()):
-        return _finish(str(path), reader(path))
+        return reader(path, needs_header)
     if header := _celeba_header(path):
         return read_words(path, ["image", *header], skip=2)
-    return _finish(str(path), *read_csv(path, names))
+    return _finish(str(path), *read_csv(path, names, needs_header))
 
 
 def is_text(source: object) -> bool:
@@ -103,7 +105,7 @@ def _to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 
 
-def _from_parquet(path: Path) -> Cells:
+def _from_parquet(path: Path, needs_header: bool) -> Table:
     import pyarrow.parquet
 
     with parsing(path, "Parquet"), pa.OSFile(os.fsencode(path)) as binary:
@@ -113,20 +115,44 @@ def _from_parquet(path: Path) -> Cells:
         with pyarrow.parquet.ParquetFile(binary, read_dictionary=text) as file:
             table = file.read()
         table.validate(full=True)
-        return table.column_names, table.columns, range(1, len(table) + 1)
+        saved = schema.pandas_metadata or {}
+        for index in saved.get("index_columns", []):
+            # Of evenly spaced keys, pandas stores only the ends.
+            if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+                keys = np.arange(index["start"], index["stop"], index["step"])
+                if len(keys) == len(table):
+                    table = table.add_column(0, str(index["name"]), pa.array(keys))
+        declared = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+        declared += [
+            str(c["name"]) for c in saved.get("columns", []) if c["pandas_type"] == "categorical"
+        ]
+    cells = table.column_names, table.columns, range(1, len(table) + 1)
+    return replace(_finish(str(path), cells), categorical=frozenset(map(unguarded, declared)))
 
 
-def _from_workbook(path: Path) -> Cells:
-    from python_calamine import CalamineWorkbook
+def _from_workbook(path: Path, needs_header: bool) -> Table:
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with parsing(path, "spreadsheet"), path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-        sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
-        grids = (sheet.to_python(skip_empty_area=False) for sheet in sheets)
-        grid = next(filter(None, grids), [])
+        shown = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
+        tells_merges = path.suffix.lower() != ".ods"
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=tells_merges) for name in shown)
+        sheet = next((sheet for sheet in sheets if sheet.height), None)
+        grid = sheet.to_python(skip_empty_area=False) if sheet else []
+        merged = sheet.merged_cell_ranges if sheet and tells_merges else []
     rows = [(number, list(map(_cell_text, row))) for number, row in enumerate(grid, 1)]
-    start, header = find_header(rows[:HEAD_LINES], str(path))
-    return collect(header, rows[start:], str(path))
+    # A merged cell is stored in its first corner. Across, it may be a title or a footnote.
+    for (top, left), (bottom, _) in merged:
+        for _, cells in rows[top + 1 : bottom + 1]:
+            if any(cells):
+                cells[left : left + 1] = rows[top][1][left : left + 1]
+    start, header, is_written = find_header(rows[:HEAD_LINES], str(path), needs_header)
+    for (top, left), (bottom, right) in merged:
+        for _, cells in rows[max(top, start) : bottom + 1]:
+            if any(cells[:left] + cells[right + 1 :]):
+                cells[left : right + 1] = [cells[left] for _ in cells[left : right + 1]]
+    return _finish(str(path), collect(header, rows[start:], str(path)), None, is_written)
 
 
 def _cell_text(cell: object) -> str:
@@ -134,13 +160,15 @@ def _cell_text(cell: object) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-BINARY_TABLES: dict[str, Callable[[Path], Cells]] = {
+BINARY_TABLES: dict[str, Callable[[Path, bool], Table]] = {
     **dict.fromkeys((".parquet", ".pq"), _from_parquet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _from_workbook),
 }
 
 
-def _finish(where: str, cells: Cells, delimiter: str | None = None) -> Table:
+def _finish(
+    where: str, cells: Cells, delimiter: str | None = None, has_header: bool = True
+) -> Table:
     """Tidy the header, and drop empty rows and columns that have neither name nor values."""
     header, arrays, rows = cells
     named: list[tuple[str, pa.ChunkedArray]] = []
@@ -166,11 +194,11 @@ def _finish(where: str, cells: Cells, delimiter: str | None = None) -> Table:
         empty &= _blank(array)
     if empty.all():
         raise InputError(f"{where} has no rows below its header. Check that it was saved whole.")
-    return Table(where, dict(named), rows, delimiter).select(~empty)
+    return Table(where, dict(named), rows, delimiter, has_header=has_header).select(~empty)
 
 
 def _blank(cells: pa.ChunkedArray) -> np.ndarray:
     blank = cells.is_null()
     if cells.type == pa.string():
-        blank = pc.or_kleene(blank, pc.utf8_is_space(cells))
+        blank = pc.or_kleene(blank, pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")))
     return blank.to_numpy()

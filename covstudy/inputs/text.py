@@ -1,15 +1,23 @@
 """Opening files, and the formats that are just words on lines."""
 
+import math
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
+
+import charset_normalizer
 
 from covstudy.errors import InputError
 
 HEAD_LINES = 100
-HEAD_CHARACTERS = 1 << 22
+SAMPLE_BYTES = 1 << 22
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The first that fits wins. A free guess often errs.
+MAX_CHAOS = 0.2  # Nearly any bytes fit Windows-1252, but Cyrillic or Chinese comes out as a jumble.
 SAVE_AS_UTF8 = 'Save it as UTF-8 text (in Excel, "CSV UTF-8").'
+_UNSEEN = str.maketrans("\u00a0\u2007\u2009\u202f", "    ", "\u200b\u2060\ufeff")
 
 
 @contextmanager
@@ -42,16 +50,35 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
         ) from None
 
 
+def opening(path: Path) -> tuple[str, str]:
+    """Return the text of a file's first megabytes, and its encoding."""
+    with reading(path), path.open("rb") as file:
+        sample = bytearray(file.read(SAMPLE_BYTES))
+        while not sample[-1:].isascii() and (more := file.read(2)):  # End on a whole character.
+            sample += more
+    # By its own ranking, the library prefers "âˆ’1" to the UTF-8 for "−1".
+    fits = charset_normalizer.from_bytes(bytes(sample), cp_isolation=ENCODINGS, threshold=math.inf)
+    match = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > MAX_CHAOS):
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. {SAVE_AS_UTF8}")
+    return str(match), match.encoding
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
+    encoding = opening(path)[1].replace("utf_8", "utf_8_sig")
+    with reading(path), path.open(encoding=encoding, newline="") as file:
         yield file
 
 
 def head(path: Path) -> list[str]:
     """Return the first lines of a text file, from which its format is told."""
     with open_text(path) as file:
-        lines = file.readlines(HEAD_CHARACTERS)[:HEAD_LINES]
+        lines = []
+        for line in islice(file, HEAD_LINES):
+            lines.append(line)
+            if sum(map(len, lines)) > SAMPLE_BYTES:
+                break
     if any("\0" in line for line in lines):
         raise InputError(f"{path} is not UTF-8 text. {SAVE_AS_UTF8}")
     if not any(line.strip() for line in lines):
@@ -77,6 +104,11 @@ def file_name(where: str | Path) -> str:
     path = Path(where)
     name = path.resolve().name if path.name in ("", "..") else path.name
     return name.encode(errors="replace").decode()
+
+
+def as_seen(text: str) -> str:
+    """Spell alike what looks alike: composed and separate accents, and every kind of space."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_UNSEEN))
 
 
 def is_number(word: str) -> bool:

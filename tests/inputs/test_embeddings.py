@@ -60,3 +60,16 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
     np.savez(tmp_path / "e.npz", image=np.array(NAMES, object), embedding=VECTORS)
     with pytest.raises(InputError, match="dtype=str"):
         read_embeddings(tmp_path / "e.npz")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[np.float32(0.5), np.float64(-2.5e-01)]",
+        "array([ 0.5 , -0.25], dtype=float32)",
+        "tensor([[0.5, -0.25]], device='cuda:0')",
+    ],
+)
+def test_a_list_may_be_written_as_python_prints_it(cell):
+    vectors = read_embeddings(pd.DataFrame({"image": ["a"], "embedding": [cell]})).vectors
+    assert vectors.tolist() == [[0.5, -0.25]]

@@ -30,15 +30,34 @@ def test_a_sheet_by_subject_joins_on_its_key_and_not_on_numbers_that_look_alike(
 
 
 def test_the_key_may_have_any_name_or_be_the_index():
-    by_number = pd.DataFrame({"participant": [3, 2, 1], "age": [30, 20, 1]})
+    by_number = pd.DataFrame({"participant": ["3.0", "2.0", "1.0"], "age": [30, 20, 1]})
     assert list(read_metadata(by_number, IMAGES)[0]["age"]) == [1, 1, 20, 30]
     by_index = pd.DataFrame({"x": [1, 2, 3, 4]}, IMAGES["image"].tolist()[::-1])
     assert list(read_metadata(by_index, IMAGES)[0]["x"]) == [4, 3, 2, 1]
 
 
-def test_minus_one_is_missing_only_in_ofiq_scalars(write):
-    frame, _ = read_metadata(write("Filename;Yaw;Yaw.scalar;\n../x/1/a.png;-1;-1\n"), IMAGES)
-    assert_array_equal(frame.iloc[0], [-1, np.nan])
+def test_what_ofiq_could_not_measure_is_missing(write):
+    header = "Filename;Yaw;Roll;Tilt;Yaw.scalar;Roll.scalar;time;\n"
+    frame, _ = read_metadata(write(f"{header}../x/1/a.png;0;0;-1;-1;9;5\n1/b.png;;;0\n"), IMAGES)
+    assert_array_equal(frame.iloc[0], [np.nan, 0, -1, np.nan, 9, 5])
+    assert frame.iloc[1].isna().all()
+
+
+def test_a_column_that_is_called_the_key_beats_one_that_matches_more():
+    images = pd.DataFrame({"image": ["a", "b", "c"], "subject": ["ann", "bo", "cy"]})
+    sheet = pd.DataFrame(
+        {"twin": ["bo", "ann", "cy"], "subject": ["ann", "bo", "di"], "x": [1, 2, 3]}
+    )
+    assert_array_equal(read_metadata(sheet, images)[0]["x"], [1, 2, np.nan])
+    with pytest.raises(InputError, match="No column"):
+        read_metadata(pd.DataFrame({"remark": ["ann", "", "late"], "x": 1.5}), images)
+
+
+def test_parquet_keeps_its_index_and_its_categories(tmp_path):
+    sheet = pd.DataFrame({"visits": [3, 2, 1], "camera": pd.Categorical([7, 8, 7])})
+    sheet.set_axis(pd.RangeIndex(1, 4, name="subject")).to_parquet(tmp_path / "t.parquet")
+    frame, _ = read_metadata(tmp_path / "t.parquet", IMAGES)
+    assert frame.to_dict("list") == {"visits": [3, 3, 2, 1], "camera": ["7", "7", "8", "7"]}
 
 
 @pytest.mark.parametrize(
@@ -46,7 +65,9 @@ def test_minus_one_is_missing_only_in_ofiq_scalars(write):
     [
         ("subject,age\n1,30\n1,31\n", "'1' twice.*'age'"),
         ("image,age\nq.png,1\nr.png,2\n", r"No column.*'1/a\.png'.*'q\.png'"),
-        ("a,b,x\n1,2,0.5\n2,1,0.7\n", "equally many"),
+        ("id,participant,x\n1,2,0.5\n2,1,0.7\n", "equally many"),
+        ("age,sex\n3,f\n2,m\n1,m\n", "Numbers are a key only"),
+        ("name,camera_id\nAnn,3\nBo,2\nCy,1\n", "Numbers are a key only"),
         ("1/a.png,30\n1/b.png,40\n", "row of column names"),
     ],
 )

@@ -90,10 +90,21 @@ def test_arrays_keep_their_order():
         read_source((faces, [1, 2]))
 
 
+@pytest.mark.parametrize(("one", "other"), [("é", "e\u0301"), ("e\u0301", "é")])
+def test_accents_match_however_they_are_composed(write, tmp_path, one, other):
+    file = write("", f"Ren{one}_1.jpg")
+    assert list(read_source(tmp_path, subject_pattern=f"(Ren{other})_").images["subject"]) == [
+        "René"
+    ]
+    images = read_source(write(f"path,subject\nRen{other}_1.jpg,Ren{other}\n")).images
+    assert (file.samefile(images["file"][0]), images["subject"][0]) == (True, "René")
+
+
 def test_names_alone_take_their_subjects_from_the_file_before_the_pattern():
     options = {"subject_pattern": "([^/]+)/", "exclude": (), "what": "scores.csv"}
     assert subjects(listing_from_names(["b/1", "a/1"], None, **options)) == {"a/1": "a", "b/1": "b"}
     assert subjects(listing_from_names(["b/1"], ["x"], **options)) == {"b/1": "x"}
+    assert "--subject-pattern is not used" in listing_from_names(["b/1"], ["x"], **options).notes[0]
     with pytest.raises(InputError, match="no subject in 'c'"):
         listing_from_names(["c"], None, **options)
 

@@ -18,6 +18,16 @@ SAVED = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "Excel's plain CSV": CLEAN.encode("cp1252"),
+    "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned columns": "site  age   yaw\nKöln   31  -1.5\nNA      .  0.25\n",
+    "quotes after a space": 'site, age, "yaw"\n "Köln", 31, "-1,5"\n "NA", , "0,25"\n',
+    "separate accents": CLEAN.replace("ö", "o\u0308"),
+    "R's write.csv": '"","site","age","yaw"\n"1","Köln",31,-1.5\n"2","NA",NA,0.25\n',
+    "R's write.table": '"site" "age" "yaw"\n"4" "Köln" 31 -1.5\n"9" "NA" NA 0.25\n',
+    "Stata": CLEAN.replace(",,", ",.a,"),
+    "SPSS": CLEAN.replace(",,", ",#NULL!,"),
     "spaces": CLEAN.replace(",", " , "),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
     "title": "Pose study\nExported by Ann, in May\n\n" + CLEAN,
@@ -38,6 +48,37 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_reads_alike_however_it_was_saved(write, form):
     assert_frame_equal(read_covariates(write(SAVED[form])), EXPECTED)
+
+
+@pytest.mark.parametrize("comma", [",", ", ", " ", "\t"])
+@pytest.mark.parametrize("mark", ["NA", '""', ".", ".b", "#NULL!", '" "'])
+def test_no_mark_for_missing_becomes_a_level(write, comma, mark):
+    rows = ["x|site", '1e0|"NA"', f"2|{mark}", '3|"a, NA, b"', '4|"a,\u00a0NA, b"']
+    site = read_covariates(write("\n".join(rows).replace("|", comma)))["site"]
+    assert (list(site.cat.categories), list(site.cat.codes)) == (["NA", "a, NA, b"], [0, -1, 1, 1])
+
+
+@pytest.mark.parametrize("word", ["€5", "−x", "ÄÖÜ", "Москва", "北京"])
+def test_utf8_is_never_taken_for_another_encoding(write, monkeypatch, word):
+    for size in range(20, 26):  # Wherever the sample ends.
+        monkeypatch.setattr("covstudy.inputs.text.SAMPLE_BYTES", size)
+        assert set(read_covariates(write("a,b\n" + f"{word},1\n" * 12))["a"]) == {word}
+
+
+def test_a_workbook_reads_as_it_looks(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["old"]), book.active.append([1])
+    sheet = book.create_sheet()
+    for row in (["Title"], ["site", "am", "pm"], ["x", 1, 2], [None, 3], ["y", 4], [None, 5, 6]):
+        sheet.append(row)
+    for cells in ("A1:C1", "A3:A4", "B4:C4"):
+        sheet.merge_cells(cells)
+    book.active, book.worksheets[0].sheet_state = 1, "hidden"
+    book.save(tmp_path / "t.xlsx")
+    expected = {"site": pd.Categorical(["x", "x", "y", None]), "am": [1.0, 3, 4, 5]}
+    assert_frame_equal(
+        read_covariates(tmp_path / "t.xlsx"), pd.DataFrame(expected | {"pm": [2, 3, np.nan, 6]})
+    )
 
 
 def test_workbooks_parquet_and_frames_read_like_text(tmp_path):
@@ -69,9 +110,10 @@ def test_workbooks_parquet_and_frames_read_like_text(tmp_path):
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ("a,b\n", "no rows"),
         ("", "empty"),
-        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
-        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
-        pytest.param(b"a,b\n" + b"x,1\n" * 5000 + b"\xf6,2\n", "Save it as UTF-8", id="late byte"),
+        pytest.param(
+            "город,x\nМосква,1\nКазань,2\n".encode("cp1251"), "Save it as UTF-8", id="Cyrillic"
+        ),
+        pytest.param(CLEAN.encode("utf-16-le"), "Save it as UTF-8", id="UTF-16 without its mark"),
     ],
 )
 def test_a_doubtful_table_gets_a_message_that_names_the_cause(write, content, message):
