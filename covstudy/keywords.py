@@ -75,6 +75,7 @@ KEYWORDS = {
     "metric": Keyword("How embeddings are compared: cosine or euclidean."),
     "similarities": Keyword("Your scores, if higher is more alike.", NAMED.format("matrix")),
     "distances": Keyword("Your scores, if lower is more alike.", NAMED.format("matrix")),
+    "columns": Keyword("Which columns of a list of scores are the probe, target, score or label."),
     "probes": Keyword("Only these images are probes.", LIST),
     "evaluate.probes": Keyword(
         "A probe set. Repeatable. Default: the images outside the gallery.",

@@ -43,6 +43,7 @@ Embeddings = Annotated[list[str] | None, option("embeddings", "NAME=FILE", MATCH
 Metric = Annotated[str, option("metric", "cosine|euclidean", MATCHERS)]
 Similarities = Annotated[list[str] | None, option("similarities", "NAME=FILE", MATCHERS)]
 Distances = Annotated[list[str] | None, option("distances", "NAME=FILE", MATCHERS)]
+Columns = Annotated[str | None, option("columns", "ROLE=COL,…", MATCHERS)]
 Probes = Annotated[Path | None, option("probes", "LIST", MATCHERS)]
 ProbeSets = Annotated[list[Path] | None, option("evaluate.probes", "LIST", MATCHERS)]
 Gallery = Annotated[Path | None, option("gallery", "LIST", MATCHERS)]

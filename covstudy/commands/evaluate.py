@@ -40,6 +40,7 @@ def evaluate(
     metric: str = "cosine",
     similarities: a.ScoreSources | None = None,
     distances: a.ScoreSources | None = None,
+    columns: str | None = None,
     probes: a.ImageLists | None = None,
     gallery: a.ImageList | None = None,
     train: a.ImageSource | None = None,
@@ -58,7 +59,9 @@ def evaluate(
     check_study_folder(out, "evaluate", read)
     seed, trials = a.at_least(0, "--seed", seed), a.at_least(1, "--trials", trials)
     refuse_beyond(MAX_TRIALS, trials, "trials", "--trials", "Give fewer.")
-    matchers = choose_matchers(matcher, embeddings, similarities, distances, metric, THESIS_ENGINES)
+    matchers = choose_matchers(
+        matcher, embeddings, similarities, distances, metric, THESIS_ENGINES, columns
+    )
     has_engines = any(item.is_trained for item in matchers)
     reading = Reading(images, subject_pattern, exclude, eyes)
     if source is None and not has_engines:

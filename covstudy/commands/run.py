@@ -52,6 +52,7 @@ def run(
     metric: str = "cosine",
     similarities: a.ScoreSources | None = None,
     distances: a.ScoreSources | None = None,
+    columns: str | None = None,
     probes: a.ImageList | None = None,
     gallery: a.ImageList | None = None,
     pairs: a.TableSource | None = None,
@@ -78,7 +79,7 @@ def run(
     read = [source, eyes, metadata, embeddings, similarities, distances, probes, gallery, train]
     check_study_folder(out, "run", [*read, pairs])
     matchers = choose_matchers(
-        matcher, embeddings, similarities, distances, metric, DEFAULT_ENGINES
+        matcher, embeddings, similarities, distances, metric, DEFAULT_ENGINES, columns
     )
     asked = {"rank": rank, "fmr": fmr, "threshold": threshold, "weakest": weakest}
     criterion = criterion_in(asked, scales_of(matchers, metric))

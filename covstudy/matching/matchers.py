@@ -217,19 +217,22 @@ def choose_matchers(
     distances: ScoreSources | None,
     metric: str,
     default: Sequence[str],
+    columns: str | None = None,
 ) -> list[Matcher]:
     """Read the matchers that the options name, engines first, or take the `default` engines."""
     if metric not in METRICS:
         raise InputError(f"--metric is {metric}. Give {' or '.join(METRICS)}.")
     if metric != METRICS[0] and not embeddings:
         raise InputError("--metric says how --embeddings are compared. Give some, or leave it out.")
+    if columns and not (similarities or distances):
+        raise InputError("--columns applies to a list of scores. Give one, or leave it out.")
     own: list[Matcher] = [
         EmbeddingMatcher(name, inputs.read_embeddings(source), metric)
         for name, source in named_sources("--embeddings", embeddings)
     ]
     for kind, named in ((SimilarityMatcher, similarities), (DistanceMatcher, distances)):
         for name, source in named_sources(kind.option, named):
-            own.append(kind(name, inputs.read_scores(source)))
+            own.append(kind(name, inputs.read_scores(source, columns, name)))
     matchers = [*_engines(matcher or ([] if own else default)), *own]
     _check_names([item.name for item in matchers])
     return matchers
