@@ -13,7 +13,7 @@ from covstudy.errors import MAX_PAIRS, InputError, refuse_beyond, some
 from covstudy.inputs.cells import TRUTH
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.names import match_names, shareable
-from covstudy.inputs.scores import PROBE_COLUMNS, TARGET_COLUMNS
+from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS
 from covstudy.inputs.table import Table, plain
 from covstudy.inputs.tables import TableSource, is_text, read_table
 from covstudy.inputs.text import content_lines, head
