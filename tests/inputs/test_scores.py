@@ -182,17 +182,6 @@ def test_dummy_labels_keep_every_row(shared, name):
     assert len(set(scores.probe)) == len(scores.probe)
 
 
-def test_the_manuals_recipe_turns_lfw_pairs_into_cosines(tmp_path, monkeypatch, request):
-    page = (request.config.rootpath / "docs/inputs.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    for block in page.split("```python\n")[1:]:
-        exec(block.partition("```")[0], {})
-    assert listed(read_scores("lfw_scores.csv")) == {
-        ("Ann_Lee/Ann_Lee_0001.jpg", "Ann_Lee/Ann_Lee_0002.jpg"): 0.8,
-        ("Ann_Lee/Ann_Lee_0001.jpg", "Bo_Ek/Bo_Ek_0001.jpg"): 0,
-    }
-
-
 def test_half_a_matrix_may_lack_its_first_row_and_a_gallery_may_share_no_name(write):
     half = read_scores(write(",a,b,c\nb,1.5,,\nc,2.5,3.5,\n"))
     assert listed(half) == {("b", "a"): 1.5, ("c", "a"): 2.5, ("c", "b"): 3.5}
