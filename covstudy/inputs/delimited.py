@@ -111,10 +111,11 @@ def _delimiter(lines: list[str], path: Path) -> str:
 
 def _quotes_text(body: str, delimiter: str) -> bool:
     """Tell whether all text stands in quotes, even text that needs none."""
-    parts = body.split('"')
+    parts = re.split(r'((?:"[^"]*")+)', body)
+    if not any(re.fullmatch(f'"[^"\\n{delimiter}]+"', quoted) for quoted in parts[1::2]):
+        return False
     bare = re.findall(r"[^\W\d]{2,}|\b[^\W\d]", " ".join(parts[::2]))
-    is_needless = any(text and delimiter not in text for text in parts[1::2])
-    return is_needless and {word.lower() for word in bare} <= {"na", "nan", "inf", "true", "false"}
+    return {word.lower() for word in bare} <= {"na", "nan", "inf", "true", "false"}
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], dialect: _Dialect) -> bool:

@@ -2,7 +2,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
@@ -165,6 +165,7 @@ def test_numbers_read_back_exactly(tmp_path_factory, values, marks):
     ids=st.lists(st.text("07NAé=+-@',;\"\t. ", min_size=1).map(str.strip).filter(bool), min_size=2),
     delimiter=st.sampled_from(",;\t"),
 )
+@example(ids=['0"', "NA"], delimiter=",")
 def test_ids_read_back_as_the_text_that_was_guarded(tmp_path_factory, ids, delimiter):
     path = tmp_path_factory.mktemp("ids") / "t.csv"
     guarded = ["'" + name if name[0] in "=+-@'" else name for name in ids]
