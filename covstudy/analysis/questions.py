@@ -1,7 +1,7 @@
 """Questions that split comparisons in two groups. A new kind is a class here, listed in `KINDS`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import ClassVar, Self
 
@@ -9,7 +9,12 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.features import Features, Key
+from covstudy.analysis.significance import flag_test
 from covstudy.arrays import Flags, Floats, Indices
+
+# Given each row's cell and the number of cells, it counts for some yes/no predictors the rows with
+# a value and those with a yes, each in shape (n_predictors, n_cells).
+Tally = Callable[[Indices, int], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Question:
     in_a: Flags
     subject: Indices
     kind: ClassVar[str]  # Recorded in `study.json`, and the key of its words in `render.glossary`.
+    has_conditions: ClassVar[bool] = False
 
     @property
     def probe(self) -> Indices:
@@ -48,6 +54,17 @@ class Question:
     def values(self, key: Key) -> Floats:
         """Return one predictor in one view, for each row."""
         return self.features.values([key], self.rows)[0]
+
+    def among(self, kept: Flags) -> Self:
+        """Return the same question about some of its rows."""
+        subject = pd.factorize(self.subject[kept])[0]
+        return replace(self, rows=self.rows[kept], in_a=self.in_a[kept], subject=subject)
+
+    def test_flags(self, tally: Tally) -> Floats:
+        """Return the p-value of each yes/no predictor that `tally` counts."""
+        n_subjects = int(self.subject.max()) + 1
+        counts = tally(self.subject + n_subjects * ~self.in_a, 2 * n_subjects)
+        return flag_test(*(n.reshape(-1, 2, n_subjects).swapaxes(0, 1) for n in counts))
 
     @classmethod
     def _among_screened(
@@ -63,6 +80,7 @@ class Failure(Question):
     """A is one matcher's successes, and B its failures."""
 
     kind = "failure"
+    has_conditions = True
 
     @classmethod
     def ask(
@@ -76,6 +94,7 @@ class Versus(Question):
     """A is what only the first of two matchers gets right, and B what only the second does."""
 
     kind = "versus"
+    has_conditions = True
 
     @classmethod
     def ask(

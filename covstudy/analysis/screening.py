@@ -82,7 +82,7 @@ def distinct_findings(question: Question, tests: pd.DataFrame) -> pd.DataFrame:
         if any(abs(_rank_correlation(ranks, other)) > MAX_CORRELATION for other in chosen):
             continue
         chosen.append(ranks)
-        within = _verdict_within(test.auc, test.auc_within, test.p_within)
+        within = verdict_within(test.auc, test.auc_within, test.p_within)
         column = question.features.columns[test.predictor]
         distinct = np.unique(column[~np.isnan(column)])
         flag = distinct[1] if len(distinct) == 2 else np.nan
@@ -95,7 +95,7 @@ def distinct_findings(question: Question, tests: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(findings, columns=FINDING_COLUMNS)
 
 
-def _verdict_within(auc: float, auc_within: float, p_within: float) -> str:
+def verdict_within(auc: float, auc_within: float, p_within: float) -> str:
     if np.isnan(p_within):
         return "untestable"
     if p_within >= ALPHA:

@@ -4,6 +4,8 @@ Every function takes `values` of shape (n_predictors, n_pairs), with NaN for mis
 one number per predictor. Missing values are left out per predictor.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
@@ -17,6 +19,8 @@ MIN_SUBJECTS = 3
 # smaller group would hold fewer than so many pairs with other values by chance.
 FLAG_SHARE = 0.25
 RARE_COUNT = 300
+
+Scatter = tuple[Floats, Floats, Floats]  # The ranks' variance per group and in all, and their span.
 
 
 class Cells:
@@ -128,7 +132,61 @@ def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
     `auc` is P(A > B), ties counting half. Where there is no test, `note` says why.
     """
     ranks, commonest = _ranks_and_ties(values)
-    counts, rank_sums = cells.count(np.isnan(values)), cells.reduce(ranks)
+    counts = cells.count(np.isnan(values))
+    difference, errors, freedoms = _difference_in_mean_rank(
+        counts, cells.reduce(ranks), commonest, lambda rare: _scatter(ranks[rare], cells)
+    )
+    total = counts.sum(axis=(0, 2))
+    auc = 0.5 + difference / total
+    margin = (stdtrit(freedoms, 1 - ALPHA / 2) * errors).max(axis=0) / total
+    result = {
+        "auc": auc,
+        "auc_low": np.maximum(auc - margin, 0),
+        "auc_high": np.minimum(auc + margin, 1),
+        "df": freedoms[0],
+        "p": _largest_p(difference, errors, freedoms),
+    }
+    too_few = (counts > 0).sum(axis=2) < MIN_SUBJECTS
+    note = np.select(
+        [np.isnan(values).all(axis=1), is_constant(values), *too_few],
+        [
+            "no values",
+            "constant",
+            *(f"fewer than {MIN_SUBJECTS} subjects in group {group}" for group in "AB"),
+        ],
+        "",
+    )
+    return {name: np.where(note == "", column, np.nan) for name, column in result.items()} | {
+        "note": note
+    }
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def flag_test(counts: Floats, flagged: Floats) -> Floats:
+    """Return the `p` of `clustered_test` for yes/no predictors, from counts alone.
+
+    `counts` are the pairs with a value, and `flagged` those with a yes, in the shape of
+    `Cells.reduce`. Two values have two ranks, and the test is the same on any scale.
+    """
+    n, yes = counts.sum(axis=2), flagged.sum(axis=2)
+    commonest = np.maximum(yes.sum(axis=0), (n - yes).sum(axis=0))
+
+    def scatter(rare: Flags) -> Scatter:
+        of_groups, of_all = (yes / n)[:, rare], (yes.sum(axis=0) / n.sum(axis=0))[rare]
+        return of_groups * (1 - of_groups), of_all * (1 - of_all), np.ones(len(of_all))
+
+    p = _largest_p(*_difference_in_mean_rank(counts, flagged, commonest, scatter))
+    enough = ((counts > 0).sum(axis=2) >= MIN_SUBJECTS).all(axis=0)
+    return np.where(enough & (commonest < n.sum(axis=0)), p, np.nan)
+
+
+def _difference_in_mean_rank(
+    counts: Floats, rank_sums: Floats, commonest: NDArray, scatter: Callable[[Flags], Scatter]
+) -> tuple[Floats, Floats, Floats]:
+    """Return A's mean rank less B's, its three errors, and their degrees of freedom.
+
+    `scatter` is asked only about the predictors that are rare flags.
+    """
     n = counts.sum(axis=2, keepdims=True)
     mean_rank = rank_sums.sum(axis=2, keepdims=True) / n
     difference = (mean_rank[0] - mean_rank[1])[:, 0]
@@ -148,52 +206,40 @@ def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
     total, smaller = n.sum(axis=0)[:, 0], n.min(axis=0)[:, 0]
     tied = commonest / total
     rare = (tied >= FLAG_SHARE) & ((1 - tied) * smaller < RARE_COUNT)
-    pooled = np.zeros(len(values))
+    pooled = np.zeros(len(total))
     if rare.any():
-        pooled[rare] = _pooled_error(ranks[rare], cells, share[:, rare], influence[:, rare])
+        pooled[rare] = _pooled_error(*scatter(rare), share[:, rare], influence[:, rare])
 
     errors = np.stack([sandwich, exchange, pooled])
     freedoms = np.stack([freedom, n_subjects - 1, n_subjects - 1])
+    return difference, errors, freedoms
+
+
+def _largest_p(difference: Floats, errors: Floats, freedoms: Floats) -> Floats:
     t = np.where(difference == 0, 0, np.abs(difference) / errors)
-    auc = 0.5 + difference / total
-    margin = (stdtrit(freedoms, 1 - ALPHA / 2) * errors).max(axis=0) / total
-    result = {
-        "auc": auc,
-        "auc_low": np.maximum(auc - margin, 0),
-        "auc_high": np.minimum(auc + margin, 1),
-        "df": freedom,
-        "p": 2 * stdtr(freedoms, -t).max(axis=0),
-    }
-    too_few = (counts > 0).sum(axis=2) < MIN_SUBJECTS
-    note = np.select(
-        [np.isnan(values).all(axis=1), is_constant(values), *too_few],
-        [
-            "no values",
-            "constant",
-            *(f"fewer than {MIN_SUBJECTS} subjects in group {group}" for group in "AB"),
-        ],
-        "",
-    )
-    return {name: np.where(note == "", column, np.nan) for name, column in result.items()} | {
-        "note": note
-    }
+    return 2 * stdtr(freedoms, -t).max(axis=0)
 
 
-def _pooled_error(ranks: Floats, cells: Cells, share: Floats, influence: Floats) -> Floats:
+def _pooled_error(
+    variance: Floats, variance_of_all: Floats, span: Floats, share: Floats, influence: Floats
+) -> Floats:
     """Return the error of the difference in mean rank, had both groups the variance of all pairs.
 
     A group's clustering is the variance of its mean over the variance of its ranks. Where those
     hardly vary, that is 0 / 0, so it is drawn towards the worst case: a subject is one trial.
     `share` and `influence` have the shape of `Cells.reduce`.
     """
-    present = ranks > 0
-    groups = [present & cells.in_a, present & ~cells.in_a]
-    variance = np.stack([_variance(ranks, group) for group in groups])
-    span = ranks.max(axis=1) - ranks.min(axis=1, where=present, initial=np.inf)
     worst = (share**2).sum(axis=2)
     prior = worst * span**2 / 4  # What one subject at an extreme could add to the variance.
     clustering = ((influence**2).sum(axis=2) + prior * worst) / (variance + prior)
-    return np.sqrt(_variance(ranks, present) * clustering.sum(axis=0))
+    return np.sqrt(variance_of_all * clustering.sum(axis=0))
+
+
+def _scatter(ranks: Floats, cells: Cells) -> Scatter:
+    present = ranks > 0
+    groups = [present & cells.in_a, present & ~cells.in_a]
+    span = ranks.max(axis=1) - ranks.min(axis=1, where=present, initial=np.inf)
+    return np.stack([_variance(ranks, group) for group in groups]), _variance(ranks, present), span
 
 
 def _variance(values: Floats, used: Flags) -> Floats:
