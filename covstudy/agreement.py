@@ -7,7 +7,7 @@ import pandas as pd
 
 from covstudy.store import Tables
 
-LISTS_OF_IMAGES = ("pairs", "hardest_images", "hardest_pairs", "suspects")
+LISTS_OF_IMAGES = ("pairs", "condition_examples", "hardest_images", "hardest_pairs", "suspects")
 
 
 def disagreements(about: Mapping[str, Any], tables: Tables) -> Iterator[str]:
