@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 DEFAULT_SUBJECTS = 60
 IMAGES_PER_SUBJECT = 6
+FOCUS_LIMIT = 4.0
 
 
 class Planted(NamedTuple):
@@ -21,6 +22,7 @@ class Planted(NamedTuple):
     what: str
     cause: bool
     predictors: tuple[str, ...]
+    cliff: float | None = None  # The value of its predictor past which it does harm.
 
 
 PLANTED = [
@@ -30,11 +32,19 @@ PLANTED = [
         predictors=("DMEAN_LR_SIDES", "DMEAN_LR_CHEEK", "ILLUMINATION_UNIFORMITY"),
     ),
     Planted("sunglasses", cause=True, predictors=("sunglasses", "MEAN_EYES")),
+    Planted(
+        f"a camera that cannot focus past {FOCUS_LIMIT:g} metres",
+        cause=True,
+        predictors=("distance_m",),
+        cliff=FOCUS_LIMIT,
+    ),
     Planted("a made-up site for each subject", cause=False, predictors=("site",)),
 ]
 
 _SITES = ("harbour", "hilltop")
 _SIDE_LIT_SHARE, _SUNGLASSES_SHARE = 0.15, 0.1
+_METRES = (1, 4.25)  # About a tenth of the photos are out of focus.
+_BLUR = 8
 _EYES = np.array([[-35.0, 0], [35, 0]])
 _SHEET, _SHEET_ORIGIN = (340, 280), np.array([140, 150])  # Height, width; and x, y.
 _PHOTO = (200, 168)
@@ -57,18 +67,26 @@ def draw_faces(subjects: int, seed: int) -> tuple[dict[str, bytes], list[dict[st
     rng = np.random.default_rng(seed)
     grain = rng.normal(0, 1.5, (2 * _PHOTO[0], _PHOTO[1])).astype(np.float32)
     sites = rng.permutation(np.resize(_SITES, subjects))
+    distances = iter(rng.spawn(1)[0].uniform(*_METRES, subjects * IMAGES_PER_SUBJECT).round(2))
     files, rows = {}, []
     for number, site in enumerate(sites, start=1):
         subject, person = f"s{number:0{max(len(str(subjects)), 2)}}", _new_person(rng)
         for shot in range(1, IMAGES_PER_SUBJECT + 1):
             sunglasses = rng.random() < _SUNGLASSES_SHARE
-            photo, eyes = _photograph(_pose(person, sunglasses, rng), grain, rng)
+            sheet, metres = _pose(person, sunglasses, rng), float(next(distances))
+            if metres >= FOCUS_LIMIT:
+                sheet = cv2.GaussianBlur(sheet, (0, 0), _BLUR)
+            photo, eyes = _photograph(sheet, grain, rng)
             path = f"{subject}/{shot}.png"
             files[path] = cv2.imencode(".png", photo)[1].tobytes()
             rows.append(
                 {"path": path, "subject": subject}
                 | dict(zip(("left_x", "left_y", "right_x", "right_y"), eyes, strict=True))
-                | {"site": str(site), "sunglasses": "yes" if sunglasses else "no"}
+                | {
+                    "site": str(site),
+                    "sunglasses": "yes" if sunglasses else "no",
+                    "distance_m": metres,
+                }
             )
     return files, rows
 

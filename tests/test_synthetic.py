@@ -8,7 +8,7 @@ from scipy import stats
 
 from bic import ENGINES
 from covstudy.imagestats import PREDICTORS, Job, Recipe, measure_batch
-from covstudy.synthetic import DEFAULT_SUBJECTS, PLANTED, draw_faces
+from covstudy.synthetic import DEFAULT_SUBJECTS, FOCUS_LIMIT, PLANTED, draw_faces
 
 
 def measured(subjects, seed):
@@ -48,7 +48,7 @@ def test_the_seed_alone_decides_the_faces():
 
 def test_the_listed_eyes_are_on_the_pupils():
     files, rows = draw_faces(5, seed=0)
-    for row in rows:
+    for row in (row for row in rows if row["distance_m"] < FOCUS_LIMIT):
         photo = np.asarray(Image.open(io.BytesIO(files[row["path"]])))
         for side in ("left", "right"):
             x, y = round(row[f"{side}_x"]), round(row[f"{side}_y"])
@@ -62,8 +62,10 @@ def test_planted_causes_go_with_failure_and_the_non_cause_does_not(seed):
     *_, bayesian_success = rank_one("bayesian-ml", vectors, subjects)
     probe, target, success = rank_one("pca-euclidean", vectors, subjects)
 
-    assert 0.45 < success.mean() < bayesian_success.mean() < 0.9
-    for planted in PLANTED:
+    assert 0.4 < success.mean() < bayesian_success.mean() < 0.9
+    is_far = table["distance_m"].to_numpy()[probe] >= FOCUS_LIMIT
+    assert bayesian_success[is_far].mean() < 0.5 * bayesian_success[~is_far].mean()
+    for planted in (planted for planted in PLANTED if planted.cliff is None):
         for name in planted.predictors:
             column = table[name]
             values = column.to_numpy() if column.dtype == float else pd.factorize(column)[0]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.choice import choose_matcher
-from covstudy.analysis.discard import discard_curves, image_risk, reject_worst
+from covstudy.analysis.discard import discard_curves, image_risk, reject_worst, risk_table
 from covstudy.analysis.features import Key
 from covstudy.analysis.logistic import Model
 from covstudy.analysis.model import fit_model
@@ -25,6 +25,7 @@ def diagnose(
     findings: Mapping[str, Sequence[Key]],
     adjust: pd.DataFrame,
     levels: pd.DataFrame,
+    names: pd.DataFrame,
     *,
     images_are_rows: bool,
     seed: int,
@@ -40,6 +41,7 @@ def diagnose(
     - "odds": see `odds_ratios`.
     - "discard", "pauc": see `discard_curves`. For questions about one matcher.
     - "rejection", "rejected_groups": see `reject_worst`. Likewise.
+    - "risk": see `risk_table`, which gets the columns of `names`. Likewise.
     - "choice": see `choose_matcher`. For questions about two, and absent without any.
     """
     parts, models = defaultdict(list), {}
@@ -72,6 +74,7 @@ def diagnose(
             tables["rejection"], tables["rejected_groups"] = reject_worst(
                 question, per_image, levels
             )
+            tables["risk"] = risk_table(question, per_image, names)
         for stem, table in tables.items():
             parts[stem].append(table.assign(question=question.name)[["question", *table]])
     return {stem: stack(tables) for stem, tables in parts.items()}, models

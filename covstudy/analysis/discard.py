@@ -12,7 +12,7 @@ from covstudy.analysis.intervals import Interval, rate_interval
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import midranks
-from covstudy.arrays import Flags, Floats
+from covstudy.arrays import Flags, Floats, Indices
 
 DISCARD_LIMIT = 0.2
 REJECTED_SHARE = 0.1
@@ -127,6 +127,25 @@ def _rises_with_failure(values: Floats, failed: Flags) -> bool:
     return bool((ranks - ranks.mean()) @ failed[known] >= 0)
 
 
+def _judged_and_rejected(question: Question, per_image: Floats) -> tuple[Indices, Flags]:
+    """Return the positions of the question's images, and a flag for every position."""
+    images = np.union1d(question.probe, question.target)
+    if not np.isnan(per_image).all():
+        images = images[~np.isnan(per_image[images])]
+    worst_first = np.sort(per_image[images])[::-1]
+    return images, per_image > worst_first[int(REJECTED_SHARE * len(images)) :].max(initial=0)
+
+
+def risk_table(question: Question, per_image: Floats, known: pd.DataFrame) -> pd.DataFrame:
+    """Return the `known` columns of each image that has a `risk`, worst first.
+
+    `rejected` is 1 for those that `reject_worst` rejects.
+    """
+    images, rejected = _judged_and_rejected(question, per_image)
+    table = known.iloc[images].assign(risk=per_image[images], rejected=rejected[images].astype(int))
+    return table.dropna(subset="risk").sort_values("risk", ascending=False, kind="stable")
+
+
 def reject_worst(
     question: Question, per_image: Floats, levels: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -146,13 +165,9 @@ def reject_worst(
         images, and `events` rejected ones.
     """
     probe, target = question.probe, question.target
-    images = np.union1d(probe, target)
-    if not np.isnan(per_image).all():
-        images = images[~np.isnan(per_image[images])]
+    images, rejected = _judged_and_rejected(question, per_image)
     subject = np.zeros(len(per_image), np.intp)
     subject[probe] = subject[target] = question.subject
-    worst_first = np.sort(per_image[images])[::-1]
-    rejected = per_image > worst_first[int(REJECTED_SHARE * len(images)) :].max(initial=0)
     left = ~rejected[probe] & ~rejected[target]
     images_left = np.bincount(subject[images], ~rejected[images])
     effect = (

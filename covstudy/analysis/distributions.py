@@ -13,6 +13,7 @@ from covstudy.arrays import Flags, Floats
 
 N_BINS = 20
 MAX_CARDS = 1000
+MIN_FOR_RATE = 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Distribution:
     counts: NDArray[np.intp]
     boxes: Floats
     unit: str = ""
+
+    @property
+    def rates(self) -> Floats:
+        """The share of group B in each bin, or NaN where too few pairs make it mere noise."""
+        sizes = self.counts.sum(axis=0)
+        return self.counts[1] / np.where(sizes >= MIN_FOR_RATE, sizes, np.nan)
 
 
 def cards(questions: Sequence[Question], screen: pd.DataFrame) -> list[tuple[dict, Distribution]]:

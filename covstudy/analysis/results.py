@@ -8,6 +8,7 @@ import pandas as pd
 from covstudy.about import About, versions
 from covstudy.analysis import failures, groups, verification
 from covstudy.analysis.comparison import comparison
+from covstudy.analysis.conditions import conditions, example_images
 from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.decisions import Decided, decide
 from covstudy.analysis.evidence_files import Arrays, Tables
@@ -47,6 +48,13 @@ def result_tables(
         "findings": stack(distinct_findings(q, tests[q.name]) for q in seen.questions),
     }
 
+    found = {
+        q.name: conditions(q, seen.about["views"], workers.map(f"Conditions of {q.name}"))
+        for q in seen.questions
+        if q.has_conditions
+    }
+    tables["conditions"] = stack(found.values())
+
     def of_each_matcher(make: Callable[[Question], pd.DataFrame]) -> pd.DataFrame:
         return per_matcher({question.name: make(question) for question in seen.failures})
 
@@ -64,6 +72,9 @@ def result_tables(
             "det": verification.det_curves(evidence, decisions),
             "false_matches": verification.false_match_rates(
                 evidence, decisions, seen.levels, by_probe
+            ),
+            "condition_examples": of_each_matcher(
+                lambda q: example_images(q, found[q.name], images["image"])
             ),
             "hardest_images": of_each_matcher(
                 lambda q: failures.hardest_images(

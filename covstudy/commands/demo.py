@@ -7,6 +7,7 @@ import pandas as pd
 from covstudy import arguments as a
 from covstudy import folders, store
 from covstudy.analysis.covariates import column_of
+from covstudy.analysis.features import DIFFERENCE_VIEWS
 from covstudy.analysis.significance import ALPHA
 from covstudy.commands.run import run
 from covstudy.destinations import check_study_folder
@@ -37,12 +38,17 @@ def demo(
     found = study.screen[study.screen["question"].isin(study.about["matchers"])]
     predictors = found.loc[found["q"] < ALPHA, "predictor"]
     columns = {column_of(name, study.about["views"]) for name in predictors}
+    conditions = study.tables["conditions"]
+    of_matchers = conditions[conditions["question"].isin(study.about["matchers"])]
+    limits = of_matchers[~of_matchers["view"].isin(DIFFERENCE_VIEWS)].dropna(subset="low")
     study.about["source"] = "synthetic faces"
     study.about["planted"] = [
         {
             "what": planted.what,
             "cause": planted.cause,
             "found_in": [name for name in planted.predictors if name in columns],
+            "cliff": planted.cliff,
+            "limits": sorted(set(limits["low"][limits["predictor"].isin(planted.predictors)])),
         }
         for planted in PLANTED
     ]

@@ -1,5 +1,7 @@
 """`diagnose`: a failure model for a study, and what follows from it."""
 
+import pandas as pd
+
 from covstudy import arguments as a
 from covstudy.about import plain
 from covstudy.analysis import diagnosis
@@ -44,6 +46,7 @@ def diagnose(
             findings,
             columns[adjusted],
             seen.levels,
+            _names(seen),
             images_are_rows=seen.is_table,
             seed=seed,
             map=workers.map("Fitting models"),
@@ -53,6 +56,13 @@ def diagnose(
     study.documents = study.documents | {"model": plain({"format": MODEL_FORMAT, "models": models})}
     study.about = study.about | {"diagnosis": {"adjust": adjusted, "seed": seed}}
     return saved(study, study.folder)
+
+
+def _names(seen: Observations) -> pd.DataFrame:
+    """Return what tells the images apart, or else the rows: their place in `pairs.csv`, from 1."""
+    if seen.is_table:
+        return seen.pairs[["subject"]].assign(row=range(1, len(seen.pairs) + 1))[["row", "subject"]]
+    return seen.covariates[["image", "subject"]]
 
 
 def _model_keys(seen: Observations) -> list[Key]:

@@ -13,8 +13,11 @@ import numpy as np
 
 from covstudy.render.numbers import date, is_missing, number
 
-# A card's plot, in units of its 600 x 250 view box.
+# A card's plot, in units of its view box: 600 wide, with the rates above 0 and the rest to 250.
 CARD_LEFT, CARD_WIDTH, CARD_BASE, CARD_HEIGHT = 20, 560, 140, 116
+RATE_BASE, RATE_HEIGHT = -10, 70
+RATE_TOPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
+FEW_IN_BIN = 30
 HALF_DIGIT_WIDTH = 6
 BOX_MIDDLES, BOX_HALF_HEIGHT = (164, 194), 10
 # A line chart's plotting area, in units of its 420 x 300 view box.
@@ -149,7 +152,7 @@ def up(place: float) -> float:
 
 
 def card_plot(distribution: Any) -> dict[str, Any]:
-    """Return the paths and ticks of a stacked histogram above two box plots.
+    """Return the paths and ticks of the rate per bin, a stacked histogram and two box plots.
 
     Group B stands on the baseline, where even its few failures can be compared by eye.
     """
@@ -175,7 +178,7 @@ def card_plot(distribution: Any) -> dict[str, Any]:
             for share, middle in zip(shares, BOX_MIDDLES, strict=True)
         )
     ticks = [(round(CARD_LEFT + place * CARD_WIDTH), text) for place, text in axis.ticks]
-    return {
+    return _rate_dots(distribution) | {
         "bars_a": _bars(heights),
         "bars_b": _bars(heights_b),
         "box_a": box_a,
@@ -185,6 +188,18 @@ def card_plot(distribution: Any) -> dict[str, Any]:
         "labels": [(_inside_card(x, text), text) for x, text in ticks],
         "remark": remark + "; in days" * (distribution.unit == "days"),
     }
+
+
+def _rate_dots(distribution: Any) -> dict[str, Any]:
+    """Return a dot above each bar, as strokes of no length. Those of small bins are kept apart."""
+    sizes, width = distribution.counts.sum(axis=0).tolist(), CARD_WIDTH // len(distribution.rates)
+    rates = {n: rate for n, rate in enumerate(distribution.rates.tolist()) if not is_missing(rate)}
+    top = next(top for top in RATE_TOPS if top >= max(rates.values(), default=1))
+    dots = {"dots": "", "few_dots": ""}
+    for n, rate in rates.items():
+        x, y = CARD_LEFT + n * width + width // 2, RATE_BASE - round(rate / top * RATE_HEIGHT)
+        dots["dots" if sizes[n] >= FEW_IN_BIN else "few_dots"] += f"M{x}{y}h0"  # y is negative.
+    return dots | {"top_rate": f"{100 * top:g}%"}
 
 
 def _inside_card(x: int, text: str) -> int:

@@ -14,10 +14,11 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
 
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import ALPHA
-from covstudy.render.charts import axis_of
+from covstudy.render.charts import FEW_IN_BIN, axis_of
 from covstudy.render.glossary import VIEW_WORDS, Glossary, kind_words
 from covstudy.render.numbers import fixed, p_value
 from covstudy.render.sections import MAX_HEAT_MAP_ROWS, THESIS_TESTS
@@ -47,13 +48,14 @@ def encode(figure: Figure, format: str) -> bytes:
 def top_predictors(
     panels: Sequence[tuple[Mapping[str, Any], Any]], question: Question, words: Glossary
 ) -> Figure:
-    """Draw a stacked histogram above two box plots for each test, like the report's cards."""
+    """Draw the rate per bin, a stacked histogram and two box plots per test, like the cards."""
     n_rows, n_columns = ceil(len(panels) / 2), min(len(panels), 2)
-    figure = Figure(figsize=(3.6 * n_columns, 0.3 + 2.5 * n_rows), layout="constrained")
+    figure = Figure(figsize=(3.6 * n_columns, 0.3 + 3 * n_rows), layout="constrained")
     grid = figure.add_gridspec(n_rows, n_columns, hspace=0.06)
     for place, (test, distribution) in enumerate(panels):
-        cell = grid[divmod(place, n_columns)].subgridspec(2, 1, height_ratios=[3, 1])
-        above, below = np.ravel(cell.subplots(sharex=True, squeeze=False))
+        cell = grid[divmod(place, n_columns)].subgridspec(3, 1, height_ratios=[1.5, 3, 1])
+        top, above, below = np.ravel(cell.subplots(sharex=True, squeeze=False))
+        _rates(top, distribution)
         _histogram(above, distribution)
         _box_plots(below, distribution)
         if distribution.unit == "date":
@@ -62,7 +64,7 @@ def top_predictors(
             below.set_xticks(places, [text for _, text in axis.ticks])
         view = VIEW_WORDS[test["view"]] + ", in days" * (distribution.unit == "days")
         lines = [*textwrap.wrap(words.title(test["predictor"]), 50), view]
-        above.set_title("\n".join(lines).strip(), loc="left", fontsize=7.5)
+        top.set_title("\n".join(lines).strip(), loc="left", fontsize=7.5)
         less, two_sided, greater = (p_value(test[name]) for name in THESIS_TESTS)
         below.set_xlabel(
             f"AUC {fixed(test['auc'])} ({fixed(test['auc_low'])} to {fixed(test['auc_high'])}), "
@@ -80,6 +82,15 @@ def top_predictors(
         title=question.name,
     )
     return figure
+
+
+def _rates(axes: Axes, distribution: Any) -> None:
+    edges = np.linspace(distribution.low, distribution.high, len(distribution.rates) + 1)
+    sizes = np.where(distribution.counts.sum(axis=0) >= FEW_IN_BIN, 12, 3)
+    axes.scatter((edges[:-1] + edges[1:]) / 2, distribution.rates, sizes, COLOURS[1], clip_on=False)
+    axes.set(ylim=(0, None), ylabel="Rate")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    sns.despine(ax=axes)
 
 
 def _histogram(axes: Axes, distribution: Any) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from covstudy.analysis.features import THESIS_VIEWS
+from covstudy.analysis.questions import KINDS
 from covstudy.analysis.significance import ALPHA
-from covstudy.render import wording
+from covstudy.render import conditions_in_words, wording
 from covstudy.render.charts import card_plot
 from covstudy.render.glossary import VIEW_WORDS, Glossary, KindWords, kind_words
 from covstudy.render.numbers import in_unit
@@ -20,6 +21,8 @@ Row = dict[str, Any]
 THESIS_TESTS = ["p_less", "p_two_sided", "p_greater"]
 MAX_HEAT_MAP_ROWS = 90
 MAX_GROUP_COLUMNS = 6
+WITH_CONDITIONS = {kind.kind for kind in KINDS if kind.has_conditions}
+WITH_FACES = ("condition_examples", "hardest_images", "hardest_pairs", "suspects")
 FACE_LAYERS = {
     "Whole face": ["WHOLE"],
     "Strips": ["FH", "CENTR", "MC"],
@@ -42,7 +45,7 @@ def images_shown(tables: Mapping[str, pd.DataFrame]) -> set[str]:
     """Return the images whose faces the report shows, if it may."""
     return {
         name
-        for table in map(tables.__getitem__, ("hardest_images", "hardest_pairs", "suspects"))
+        for table in map(tables.__getitem__, WITH_FACES)
         for column in table.columns.intersection(["image", "probe", "target", "impostor"])
         for name in table[column].dropna()
     }
@@ -75,15 +78,34 @@ class Section:
     def tests(self) -> pd.DataFrame:
         return self.tables["screen"][self.tables["screen"]["question"] == self.name]
 
+    @property
+    def covariates(self) -> pd.DataFrame:
+        return self.tables["pairs" if self.about["kind"] == "screen" else "images"]
+
     @cached_property
-    def findings(self) -> list[tuple[Row, wording.Sentence]]:
-        found = rows(self.tables, "findings", question=self.name)
-        covariates = self.tables["pairs" if self.about["kind"] == "screen" else "images"]
-        dates = {name for name, dtype in covariates.dtypes.items() if dtype.kind == "M"}
+    def conditions(self) -> list[conditions_in_words.Condition]:
+        found = rows(self.tables, "conditions", question=self.name)
+        return list(conditions_in_words.in_words(found, self.about, self.words, self.covariates))
+
+    @property
+    def closing(self) -> str:
+        return conditions_in_words.closing([item.row for item in self.conditions], self.about)
+
+    @cached_property
+    def findings(self) -> list[tuple[Row, str]]:
+        dates = {name for name, dtype in self.covariates.dtypes.items() if dtype.kind == "M"}
         return [
-            (row, wording.sentence(row, self.about, self.words, is_date=row["predictor"] in dates))
-            for row in found
+            (row, wording.finding(row, self.words, is_date=row["predictor"] in dates))
+            for row in rows(self.tables, "findings", question=self.name)
         ]
+
+    @property
+    def before_findings(self) -> str:
+        """What introduces the findings, where there is no condition to give."""
+        lead = f"These go with {self.say.event}:"
+        if "conditions" not in self.tables:
+            return f"This study is older than conditions, which `covstudy analyze` adds. {lead}"
+        return f"No single condition stands out. {lead}" if self.kind in WITH_CONDITIONS else lead
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -95,6 +117,7 @@ class Section:
         return {
             "tested": len(tested),
             "found": int((tested["q"] < ALPHA).sum()),
+            "conditions": len(self.conditions),
             "thesis": len(thesis),
             "thesis_tested": int(thesis["t"].notna().sum()),
             "thesis_found": int((thesis[THESIS_TESTS].min(axis=1) < ALPHA).sum()),

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from covstudy.render.glossary import Glossary, kind_words
-from covstudy.render.numbers import count, date, fixed, in_unit, number, percent
+from covstudy.render.glossary import VIEW_WORDS, Glossary
+from covstudy.render.numbers import count, fixed, number, percent
 from covstudy.scales import Scale, scales_in
 
 About = Mapping[str, Any]
@@ -15,30 +14,6 @@ FEW = 30
 NEARLY_ALL = 0.9
 FAILURE_WORDS = re.compile("fail|error|miss|reject|wrong", re.IGNORECASE)
 
-# Per view: the pairs at the low end and at the high end; then each end again, in short.
-ENDS = {
-    "probe": ("whose probe has the lowest {}", "whose probe has the highest {}"),
-    "target": ("whose target has the lowest {}", "whose target has the highest {}"),
-    "diff": (
-        "whose probe is lowest against its target in {}",
-        "whose probe is highest against its target in {}",
-    ),
-    "absdiff": ("whose {} differs least", "whose {} differs most"),
-    "min": ("with the lowest {} in either image", "with the highest {} in both images"),
-    "max": ("with the lowest {} in both images", "with the highest {} in either image"),
-    "value": ("with the lowest {}", "with the highest {}"),
-}
-SHORT_ENDS = {"absdiff": ("those that differ least", "those that differ most")}
-OTHER_SHORT_ENDS = ("those with the lowest", "those with the highest")
-FLAG_ENDS = {
-    "probe": ("whose probe does not have {}", "whose probe has {}"),
-    "target": ("whose target does not have {}", "whose target has {}"),
-    "diff": ("in which {} is least on the probe's side", "in which {} is most on the probe's side"),
-    "absdiff": ("whose images agree on {}", "in which just one image has {}"),
-    "min": ("in which at most one image has {}", "in which both images have {}"),
-    "max": ("in which neither image has {}", "in which either image has {}"),
-    "value": ("without {}", "with {}"),
-}
 WITHIN = {
     "holds": "This also holds between {}.",
     "absent": "It was not shown between {}, so it may reflect who the subject is.",
@@ -47,68 +22,28 @@ WITHIN = {
 }
 
 
-@dataclass(frozen=True)
-class Sentence:
-    """A finding in words: `before`, `label` and `after` make the sentence."""
-
-    before: str
-    label: str
-    after: str
-    within: str
-    worse_rate: float
-    better_rate: float
-
-    def __str__(self) -> str:
-        return f"{self.before}{self.label}{self.after} {self.within}".strip()
-
-
 def unit(about: About) -> str:
     return "row" if about["kind"] == "screen" else "pair"
 
 
-def sentence(
-    finding: Mapping[str, Any], about: About, words: Glossary, *, is_date: bool = False
-) -> Sentence:
-    predictor, view = finding["predictor"], finding["view"]
-    worse = int(finding["auc"] < 0.5)  # The end at which group B is commoner.
-    rates = finding["low_rate"], finding["high_rate"]
-    label = words.label(predictor)
-    if finding["flag"] is None:
-        end, others = ENDS[view][worse], SHORT_ENDS.get(view, OTHER_SHORT_ENDS)[1 - worse]
-        if is_date:
-            end, others = _in_time(end, finding, worse), _in_time(others, finding, 1 - worse)
+def within(verdict: str, about: About) -> str:
+    """Say what the test within subjects showed, unless every row is a subject of its own."""
+    if about["kind"] != "screen":
+        return WITHIN[verdict].format("photos of one person")
+    has_repeats = about["counts"]["subjects"] < about["counts"]["pairs"]
+    return WITHIN[verdict].format("rows of one subject") if has_repeats else ""
+
+
+def finding(row: Mapping[str, Any], words: Glossary, *, is_date: bool) -> str:
+    """Name a finding by the direction in which group B is commoner."""
+    label, rises = words.label(row["predictor"]), row["auc"] < 0.5
+    if row["view"] == "absdiff":
+        return f"a {'larger' if rises else 'smaller'} difference in {label}"
+    if words.is_level(row["predictor"]):
+        name = label if rises else label.replace(" = ", " ≠ ", 1)
     else:
-        end, others = FLAG_ENDS[view][worse], "the other end" if view == "diff" else "the rest"
-        value = date(finding["flag"]) if is_date else f"{finding['flag']:.15g}"
-        label += "" if words.is_level(predictor) else f" = {value}"
-
-    question = about["questions"][finding["question"]]
-    verb = kind_words(question["kind"], question["matchers"]).verb
-    before, after = end.split("{}")
-    sizes = finding["low_pairs"], finding["high_pairs"]
-    few = [f" (of {count(size, unit(about))})" if size < FEW else "" for size in sizes]
-    after += (
-        f" {verb} {percent(rates[worse])} of the time{few[worse]}, "
-        f"against {percent(rates[1 - worse])} for {others}{few[1 - worse]}."
-    )
-    is_table = about["kind"] == "screen"
-    within = WITHIN[finding["within"]].format(
-        "rows of one subject" if is_table else "photos of one person"
-    )
-    if is_table and about["counts"]["subjects"] == about["counts"]["pairs"]:
-        within = ""
-    before = f"{unit(about).capitalize()}s {before}"
-    return Sentence(before, label, after, within, rates[worse], rates[1 - worse])
-
-
-def _in_time(end: str, finding: Mapping[str, Any], high: int) -> str:
-    """Reword the low or the high end of a date, and say where it is cut."""
-    cut = finding["high_value" if high else "low_value"]
-    if finding["view"] in ("diff", "absdiff"):
-        span = f"{in_unit(cut, 'days')} or {'more' if high else 'less'}"
-    else:
-        span = f"{'from' if high else 'up to'} {date(cut)}"
-    return f"{end.replace('lowest', 'earliest').replace('highest', 'latest')} ({span})"
+        name = f"{(('lower', 'higher'), ('earlier', 'later'))[is_date][rises]} {label}"
+    return f"{name} ({VIEW_WORDS[row['view']]})" if VIEW_WORDS[row["view"]] else name
 
 
 def success(about: About) -> str:
@@ -139,7 +74,7 @@ def success(about: About) -> str:
 
 def caution(question: str, about: About, counts: Mapping[str, int], untested: Iterable[str]) -> str:
     """Say why little or nothing was found, and what to try. `untested` are the tests' notes."""
-    n_findings = counts["found"]
+    n_findings = counts["found"] + counts["conditions"]
     rates = about["questions"][question]
     n_b, n_a = rates["events"], rates["pairs"] - rates["events"]
     weakest = ""
@@ -237,6 +172,9 @@ def notes(about: About) -> list[str]:
 
 
 def planted(item: Mapping[str, Any], words: Glossary) -> str:
+    if item.get("cliff") is not None:
+        limits = " and ".join(f"{limit:g}" for limit in item["limits"])
+        return f"A cliff, {item['what']}: " + (f"found, at {limits}." if limits else "not found.")
     found = " and ".join(words.label(name) for name in item["found_in"][:2])
     if item["cause"]:
         return f"A cause, {item['what']}: " + (f"found, in {found}." if found else "not found.")
@@ -282,6 +220,8 @@ def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[st
                 f"{percent(row['pairs_left'] / row['pairs'])} of the {unit(about)}s, and leaves "
                 f"{count(row['subjects_lost'])} of {count(row['subjects'], 'subject')} with none."
             )
+            if rows("risk", question=question, rejected=1):
+                said[-1] += f" risk.csv lists the {things}, worst first."
     for row in rows("choice", question=question):
         gain, low, high = (fixed(100 * row[key], 1) for key in ("gain", "gain_low", "gain_high"))
         verdict = "beats" if row["gain_low"] > 0 else "was not shown to beat"

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import covstudy
+from covstudy.analysis.distributions import describe
 from covstudy.render import numbers
-from covstudy.render.charts import Axis
+from covstudy.render.charts import Axis, card_plot
 
 
 @pytest.mark.parametrize(
@@ -74,20 +75,28 @@ def screened(**columns):
     return table, covstudy.screen(table, outcome="ok")
 
 
-@pytest.mark.parametrize(("sign", "end"), [(1, "highest"), (-1, "lowest")])
-def test_a_finding_leads_with_the_end_that_fails_more(sign, end):
-    table, study = screened(x=lambda age, rng: sign * age)
-    failed = ~table.sort_values("x", ascending=sign > 0)["ok"]
-    worse, better = (numbers.percent(part.mean()) for part in (failed[-100:], failed[:100]))
+@pytest.mark.parametrize(("sign", "end"), [(1, "higher"), (-1, "lower")])
+def test_a_shift_too_gentle_for_a_condition_is_named_by_its_direction(sign, end):
+    x = np.linspace(0, 1, 10_000)
+    ok = np.arange(10_000) * 0.618034 % 1 > 0.4 + 0.15 * x
+    study = covstudy.screen(pd.DataFrame({"ok": ok, "x": sign * x}), outcome="ok")
     said = " ".join(str(study).split())
-    assert f"Rows with the {end} x fail {worse} of the time, against {better}" in said
+    assert f"No single condition stands out. These go with failure: {end} x." in said
 
 
 def test_a_level_is_compared_with_the_rest():
     table, study = screened(site=lambda age, rng: np.where(age > 0, "east", "west"))
     east, west = (numbers.percent(rate) for rate in 1 - table.groupby("site")["ok"].mean())
     said = " ".join(str(study).split())
-    assert f"Rows without site = west fail {east} of the time, against {west} for the rest" in said
+    assert re.search(f"Where site is east, .* Seen: {east} .* Without .* {west} fail", said)
+
+
+def test_a_card_gives_the_rate_of_each_bin_that_holds_enough():
+    values, failed = np.repeat([0.0, 5, 10], [100, 4, 10]), np.zeros(114, bool)
+    failed[:10] = failed[100:109] = True
+    plot = card_plot(describe(values, ~failed))
+    assert plot["top_rate"] == "50%"
+    assert (plot["dots"], plot["few_dots"]) == ("M34-24h0", "M566-80h0")
 
 
 def test_the_report_says_so_when_nothing_is_found():
@@ -111,10 +120,9 @@ def test_users_text_stays_text():
 def test_a_value_that_fills_the_middle_joins_neither_end():
     yaw = np.repeat([-30, 0, 30], [100, 800, 100])
     ok = np.arange(1000) % 10 >= np.repeat([8, 1, 0], [100, 800, 100])
-    said = " ".join(
-        str(covstudy.screen(pd.DataFrame({"ok": ok, "yaw": yaw}), outcome="ok")).split()
-    )
-    assert "lowest yaw fail 80% of the time, against 0% for those with the highest" in said
+    study = covstudy.screen(pd.DataFrame({"ok": ok, "yaw": yaw}), outcome="ok")
+    assert study.tables["findings"].loc[0, ["low_rate", "high_rate"]].tolist() == [0.8, 0]
+    assert "Where yaw is −30, " in str(study)
 
 
 def test_a_study_in_which_nothing_could_be_tested_says_why():
@@ -130,7 +138,7 @@ def test_the_share_that_is_really_rejected_is_given():
     table = pd.DataFrame({"ok": ~flag & (np.arange(1000) % 10 > 0), "year": 2018 + flag})
     said = " ".join(str(covstudy.diagnose(covstudy.screen(table, outcome="ok"))).split())
     assert "Reject the worst 4.0% of rows" in said
-    assert "with year = 2019 fail 100%" in said
+    assert "Where year is 2019, " in said and "risk.csv lists the rows" in said
 
 
 def test_tied_weakest_scores_fail_together_and_no_label_check_is_claimed():
@@ -151,7 +159,9 @@ def test_predict_gives_a_studys_own_images_its_eyes_and_namesakes_none(demo, tmp
     pd.testing.assert_frame_equal(covstudy.predict(study, pairs, images=faces), given)
     assert "had to be detected" not in caplog.text
     others = covstudy.demo(tmp_path, subjects=24, seed=1).folder / "faces"
-    covstudy.predict(study, pairs, images=others, metadata=study.images[["image", "sunglasses"]])
+    covstudy.predict(
+        study, pairs, images=others, metadata=study.images[["image", "sunglasses", "distance_m"]]
+    )
     assert "had to be detected" in caplog.text
 
 
