@@ -42,7 +42,11 @@ SPOKEN = {
         negative="the head is turned to the image's left by {} or more",
         positive="the head is turned to the image's right by {} or more",
     ),
-    "PITCH": Spoken("the up-down nod of the head", "°", 0, "Put the camera at eye level."),
+    "PITCH": Spoken(
+        *("the up-down nod of the head", "°", 0, "Put the camera at eye level."),
+        negative="the head points down by {} or more",
+        positive="the head points up by {} or more",
+    ),
     "EYE_ANGLE": Spoken(
         *("the sideways tilt of the head", "°", 0, "Keep the head and the camera upright."),
         negative="the head is tilted anticlockwise by {} or more",
@@ -53,7 +57,9 @@ SPOKEN = {
         negative="side light makes the image's right half of the face brighter by {} or more",
         positive="side light makes the image's left half of the face brighter by {} or more",
     ),
-    "MOUTH_WIDTH": Spoken("the width of the mouth", "", 1, "Ask for a neutral expression."),
+    "MOUTH_WIDTH": Spoken(
+        "the width of the mouth", "% of the eye distance", 1, "Ask for a neutral expression."
+    ),
     "EYE_DIST": Spoken(
         "the distance between the eyes", " pixels", -1, "Come closer, or use more pixels."
     ),
@@ -176,7 +182,7 @@ def clause(row: Row, words: Glossary, column: pd.Series, *, in_photos: bool) -> 
     unit = " days" if is_date(column) else unit
 
     def amount(value: float) -> str:
-        text = _in_full(100 * value if unit == "%" else value)
+        text = _in_full(100 * value if unit.startswith("%") else value)
         return text + (unit.removesuffix("s") if abs(value) == 1 else unit)
 
     beyond = "or more" if end > 0 else "or less"
