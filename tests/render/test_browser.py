@@ -99,9 +99,9 @@ def test_the_controls_work_by_keyboard(page, tests):
     assert shown(page) == keys(tests.query("view == 'probe' and q < 0.05"))[:9]
 
 
-def test_the_first_screen_has_each_rate_and_its_first_finding(page):
+def test_the_first_screen_has_each_rate_and_its_first_condition(page):
     for panel in page.locator(".panels .panel").all():
-        box = panel.locator(".findings li").first.bounding_box()
+        box = panel.locator(".conditions li").first.bounding_box()
         assert box["y"] + box["height"] < 850
 
 
@@ -122,6 +122,6 @@ def test_links_stay_inside_the_notebook_view(browser, demo, tmp_path):
     page = browser.new_page()
     page.goto((tmp_path / "notebook.html").as_uri())
     frame = page.frame_locator("iframe")
-    frame.locator(".findings a").first.click()
+    frame.locator(".conditions a").first.click()
     assert frame.locator(".card:target").is_visible()
     assert frame.locator(".card:target use").first.evaluate("use => use.getBBox().width") == 130

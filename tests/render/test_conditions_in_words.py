@@ -86,7 +86,8 @@ def test_a_study_without_conditions_names_its_findings(study):
     assert "older than conditions" in older.html()
 
 
-def test_the_demo_finds_its_cliff_and_shows_faces_for_its_conditions(demo):
+def test_the_demo_finds_its_cliff_and_shows_faces_for_its_conditions(tmp_path):
+    demo = covstudy.demo(tmp_path)
     (cliff,) = (item for item in demo.about["planted"] if item["cliff"])
     assert cliff["limits"] and np.allclose(cliff["limits"], cliff["cliff"], atol=0.2)
     of_matchers = demo.tables["conditions"]["question"].isin(demo.about["matchers"])

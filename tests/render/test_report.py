@@ -122,7 +122,7 @@ def test_a_value_that_fills_the_middle_joins_neither_end():
     ok = np.arange(1000) % 10 >= np.repeat([8, 1, 0], [100, 800, 100])
     study = covstudy.screen(pd.DataFrame({"ok": ok, "yaw": yaw}), outcome="ok")
     assert study.tables["findings"].loc[0, ["low_rate", "high_rate"]].tolist() == [0.8, 0]
-    assert "Where yaw is −30, " in str(study)
+    assert "Where yaw is -30, " in str(study)
 
 
 def test_a_study_in_which_nothing_could_be_tested_says_why():
