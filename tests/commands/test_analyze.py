@@ -181,7 +181,7 @@ def test_a_study_answers_from_its_tables_as_they_are_now(them):
 def test_a_plot_is_of_a_card_or_names_what_there_is(drawn_study):
     figure = drawn_study.plot("MEAN_EYES", "absdiff", "bayesian-ml")
     histogram = figure.axes[0]
-    assert "Eye-region brightness" in histogram.get_title(loc="left")
+    assert "Eye-region brightness" in figure.axes[2].get_title(loc="left")
     assert sum(bar.get_height() for bar in histogram.patches) == drawn_study.pairs["screened"].sum()
     with pytest.raises(InputError, match="no view 'min' here, only"):
         drawn_study.plot("MEAN_EYES", "min")

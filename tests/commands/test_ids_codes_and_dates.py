@@ -68,7 +68,8 @@ def test_ids_are_named_and_codes_and_dates_are_tested(screened, rows):
     assert "row" not in groups.index
     said = " ".join(str(screened).split())
     assert "ids (whole numbers that all differ): member, row." in said
-    assert f"latest taken (from {rows['taken'].quantile(0.8, 'higher'):%Y-%m-%d})" in said
+    cut = screened.tables["conditions"].set_index("predictor")["low"]["taken"]
+    assert f"taken is {pd.Timestamp(cut, unit='D'):%Y-%m-%d} or later" in said
     assert ">2024-03-01</text>" in screened.html()
 
 

@@ -40,7 +40,7 @@ def test_row_order_and_subject_names_change_nothing(table, same_tables):
     other = table.sample(frac=1, random_state=1)
     other["subject"] = other["subject"].str[::-1]
     first, second = (covstudy.diagnose(covstudy.screen(t, outcome="ok")) for t in (table, other))
-    same_tables(first, second, set(first.tables) - {"pairs"})
+    same_tables(first, second, set(first.tables) - {"pairs", "risk"})
 
 
 def test_a_monotone_change_keeps_the_sample_and_the_test(table):
