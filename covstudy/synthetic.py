@@ -62,8 +62,13 @@ class _Person:
     mouth: tuple[float, float]  # Half-width, y.
 
 
-def draw_faces(subjects: int, seed: int) -> tuple[dict[str, bytes], list[dict[str, Any]]]:
-    """Return PNG files by relative name, and a row for each: subject, eyes and metadata."""
+def draw_faces(
+    subjects: int, seed: int, *, cliff: bool = False
+) -> tuple[dict[str, bytes], list[dict[str, Any]]]:
+    """Return PNG files by relative name, and a row for each: subject, eyes and metadata.
+
+    With `cliff`, each photo has a distance from the camera, and the far ones are out of focus.
+    """
     rng = np.random.default_rng(seed)
     grain = rng.normal(0, 1.5, (2 * _PHOTO[0], _PHOTO[1])).astype(np.float32)
     sites = rng.permutation(np.resize(_SITES, subjects))
@@ -74,7 +79,7 @@ def draw_faces(subjects: int, seed: int) -> tuple[dict[str, bytes], list[dict[st
         for shot in range(1, IMAGES_PER_SUBJECT + 1):
             sunglasses = rng.random() < _SUNGLASSES_SHARE
             sheet, metres = _pose(person, sunglasses, rng), float(next(distances))
-            if metres >= FOCUS_LIMIT:
+            if cliff and metres >= FOCUS_LIMIT:
                 sheet = cv2.GaussianBlur(sheet, (0, 0), _BLUR)
             photo, eyes = _photograph(sheet, grain, rng)
             path = f"{subject}/{shot}.png"
@@ -82,11 +87,8 @@ def draw_faces(subjects: int, seed: int) -> tuple[dict[str, bytes], list[dict[st
             rows.append(
                 {"path": path, "subject": subject}
                 | dict(zip(("left_x", "left_y", "right_x", "right_y"), eyes, strict=True))
-                | {
-                    "site": str(site),
-                    "sunglasses": "yes" if sunglasses else "no",
-                    "distance_m": metres,
-                }
+                | {"site": str(site), "sunglasses": "yes" if sunglasses else "no"}
+                | ({"distance_m": metres} if cliff else {})
             )
     return files, rows
 

@@ -13,7 +13,7 @@ from covstudy.synthetic import DEFAULT_SUBJECTS, FOCUS_LIMIT, PLANTED, draw_face
 
 def measured(subjects, seed):
     """The table of faces with their predictors, and the engines' vectors."""
-    files, rows = draw_faces(subjects, seed)
+    files, rows = draw_faces(subjects, seed, cliff=True)
     table = pd.DataFrame(rows)
     eyes = table[["left_x", "left_y", "right_x", "right_y"]].to_numpy()
     photos = [np.asarray(Image.open(io.BytesIO(files[path]))) for path in table.path]
@@ -48,7 +48,7 @@ def test_the_seed_alone_decides_the_faces():
 
 def test_the_listed_eyes_are_on_the_pupils():
     files, rows = draw_faces(5, seed=0)
-    for row in (row for row in rows if row["distance_m"] < FOCUS_LIMIT):
+    for row in rows:
         photo = np.asarray(Image.open(io.BytesIO(files[row["path"]])))
         for side in ("left", "right"):
             x, y = round(row[f"{side}_x"]), round(row[f"{side}_y"])

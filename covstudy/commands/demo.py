@@ -28,7 +28,7 @@ def demo(
     """Draw synthetic faces into `out`/faces, study them, and say what was planted in them."""
     check_study_folder(out, "run")
     pictures, rows = draw_faces(
-        a.at_least(4, "--subjects", subjects), a.at_least(0, "--seed", seed)
+        a.at_least(4, "--subjects", subjects), a.at_least(0, "--seed", seed), cliff=True
     )
     faces = a.local_path(out) / "faces"
     listing = partial(store.write_table, [pd.DataFrame(rows)])

@@ -54,7 +54,10 @@ def top_predictors(
     grid = figure.add_gridspec(n_rows, n_columns, hspace=0.06)
     for place, (test, distribution) in enumerate(panels):
         cell = grid[divmod(place, n_columns)].subgridspec(3, 1, height_ratios=[1.5, 3, 1])
-        top, above, below = np.ravel(cell.subplots(sharex=True, squeeze=False))
+        above = figure.add_subplot(cell[1])
+        below, top = (figure.add_subplot(cell[row], sharex=above) for row in (2, 0))
+        for axes in (top, above):
+            axes.tick_params(labelbottom=False)
         _rates(top, distribution)
         _histogram(above, distribution)
         _box_plots(below, distribution)
