@@ -4,12 +4,14 @@ Arrays in, arrays out. Every score is a distance: smaller is a better match.
 """
 
 from bic._types import Map, Scorer
-from bic.base import Engine
+from bic.base import Engine, Frame
 from bic.bayesian import BayesianMAP, BayesianML
 from bic.blocks import false_matches, pick
 from bic.closest import Kept, Listed, keep_listed
+from bic.ebgm import EBGM
 from bic.engines import ENGINES
 from bic.gaussian import Gaussian
+from bic.graphs import HEAD_EYES, HEAD_SIDE
 from bic.hybrid import Hybrid, HybridScorer, hybrid_accuracy
 from bic.identification import (
     ListedSearch,
@@ -36,7 +38,10 @@ from bic.storage import load, save
 from bic.verification import det_curve, equal_error_rate, error_rates, threshold_at_fmr
 
 __all__ = [
+    "EBGM",
     "ENGINES",
+    "HEAD_EYES",
+    "HEAD_SIDE",
     "LDA",
     "PCA",
     "BayesianMAP",
@@ -44,6 +49,7 @@ __all__ = [
     "Comparison",
     "CountSummary",
     "Engine",
+    "Frame",
     "Gaussian",
     "Hybrid",
     "HybridScorer",

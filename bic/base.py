@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,16 @@ from bic._types import Floats, Ints, Scorer
 from bic.scorers import as_vectors
 
 DEFAULT_SHARE = 0.6
+# The view of a photo that an engine wants: the masked face at any size, or `EBGM`'s whole head.
+Frame = Literal["face", "head"]
 Cutoff = Callable[[Floats], int]  # From the eigenvalues, largest first, to how many are kept.
 
 
 @dataclass(eq=False)
 class Engine(ABC):
     """A matcher. The constructor stores settings, `fit` learns, and smaller scores are closer."""
+
+    frame: ClassVar[Frame] = "face"
 
     @abstractmethod
     def fit(self, images: ArrayLike, subjects: ArrayLike) -> Self:

@@ -5,6 +5,7 @@ from functools import partial
 
 from bic.base import Engine
 from bic.bayesian import BayesianMAP, BayesianML
+from bic.ebgm import EBGM
 from bic.hybrid import Hybrid
 from bic.linear import LDA, PCA
 
@@ -13,5 +14,6 @@ ENGINES: dict[str, Callable[[], Engine]] = {
     **{f"lda-{measure}": partial(LDA, measure) for measure in LDA.measures},
     "bayesian-ml": BayesianML,
     "bayesian-map": BayesianMAP,
+    "ebgm": EBGM,
     "hybrid": lambda: Hybrid(PCA("mahcosine"), BayesianML()),
 }

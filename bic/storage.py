@@ -14,14 +14,16 @@ import numpy as np
 
 from bic.base import Engine
 from bic.bayesian import BayesianMAP, BayesianML
+from bic.bunches import Bunch, MarkedBunch, UnmarkedBunch
+from bic.ebgm import EBGM
 from bic.gaussian import Gaussian
 from bic.hybrid import Hybrid
 from bic.linear import LDA, PCA
 
 FORMAT = 1
-_CLASSES: dict[str, Any] = {
-    cls.__name__: cls for cls in (PCA, LDA, BayesianML, BayesianMAP, Hybrid, Gaussian)
-}
+_ENGINES = (PCA, LDA, BayesianML, BayesianMAP, EBGM, Hybrid)
+_PARTS = (Gaussian, MarkedBunch, UnmarkedBunch)
+_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_ENGINES, *_PARTS)}
 # What zipfile, NumPy and json raise, depending on which byte is wrong.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, TypeError)
 
@@ -66,7 +68,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[name] = value
         return {"array": name}
-    if not isinstance(value, Engine | Gaussian):
+    if not isinstance(value, Engine | Gaussian | Bunch):
         return value.item() if isinstance(value, np.generic) else value
     if type(value) not in _CLASSES.values():
         raise ValueError(f"Only bic's own engines can be saved, not a {type(value).__name__}.")

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 import bic
 
 
-@pytest.mark.parametrize("name", bic.ENGINES)
+@pytest.mark.parametrize("name", [name for name in bic.ENGINES if name != "ebgm"])
 def test_a_loaded_engine_gives_the_same_results(make_faces, tmp_path, name):
     images, subjects = make_faces()
     engine = bic.ENGINES[name]().fit(images, subjects)
