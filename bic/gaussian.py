@@ -47,10 +47,14 @@ def as_differences(differences: ArrayLike, width: int | None = None) -> Floats:
 
 
 def fit_scatter(rows: Floats, cutoff: Cutoff, name: str) -> Gaussian:
-    """Return the zero-mean class whose covariance is ``rows.T @ rows``."""
+    """Return the zero-mean class whose covariance is ``rows.T @ rows``.
+
+    If every axis is kept, no variance is left to average, and ρ is the smallest. That is where ρ
+    ends as M grows: keeping all axes but one gives the same density.
+    """
     axes, values = principal_axes(rows, cutoff, name)
-    kept, rest = _split_spectrum(values, len(axes), name)
-    return Gaussian(np.zeros(rows.shape[1]), axes, kept, float(rest.mean()))
+    _, rest = _split_spectrum(values, max(min(len(axes), len(values) - 1), 1), name)
+    return Gaussian(np.zeros(rows.shape[1]), axes, values[: len(axes)], float(rest.mean()))
 
 
 def fit_listed(differences: Floats, cutoff: Cutoff, csu: bool) -> Gaussian:

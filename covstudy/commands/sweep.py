@@ -29,8 +29,9 @@ MIN_SIZE = 2
 CHOICES = {
     "cutoff": (
         ["default", "0.6", "0.9"],
-        r"default|0?\.\d*[1-9]\d*|[1-9]\d*",
-        "default, a share such as 0.6, or a number of axes",
+        r"default|e?(0?\.\d*[1-9]\d*|1\.0+|([1-9]\d?|100)%)|[1-9]\d*",
+        "default, a number of axes, a share of them such as 0.6 or 100%, or a share of the "
+        "energy such as e0.6 or E60%",
     ),
     "classifier": (["ml", "map"], "ml|map", "ml or map"),
     "hybrid": (["no", "5"], r"no|[1-9]\d*", "no, or a number of candidates"),
@@ -114,7 +115,12 @@ def _levels(factor: str, given: Any) -> list[str]:
     for level in levels:
         if not re.fullmatch(pattern, level):
             raise InputError(f"--{factor.replace('_', '-')} is {level}. Give {words}.")
-    return list(dict.fromkeys(levels or default))
+    return list(dict.fromkeys(map(_as_share, levels or default)))
+
+
+def _as_share(level: str) -> str:
+    """Write a percentage as a share, so that 60% and 0.6 are one level."""
+    return re.sub(r"(\d+)%", lambda percent: str(int(percent[1]) / 100), level)
 
 
 def _replicates(subject: Indices, where: str) -> tuple[int, int]:

@@ -65,6 +65,8 @@ def _own_groups(tested: Floats, size: int) -> Iterator[tuple[Floats, slice]]:
 def _keyword(cutoff: str) -> dict[str, Any]:
     if cutoff == "default":
         return {}
+    if cutoff.startswith("e"):
+        return {"energy": float(cutoff[1:])}
     return {"n_components": int(cutoff)} if cutoff.isdecimal() else {"share": float(cutoff)}
 
 

@@ -15,7 +15,7 @@ from sklearn import decomposition
 
 import bic
 
-WITH_DISTANCES = [name for name in bic.ENGINES if name != "hybrid"]
+WITH_DISTANCES = [name for name in bic.ENGINES if name not in ("hybrid", "ebgm")]
 
 
 def listed_differences(images, subjects):
@@ -175,6 +175,18 @@ def test_vector_scorer_equals_scipy_in_the_given_precision(make_faces, dtype):
 def test_unusable_input_is_refused_in_plain_words(make_faces, call, message):
     with pytest.raises(ValueError, match=message):
         call(*make_faces())
+
+
+@pytest.mark.parametrize("width", [5, 40])
+def test_keeping_every_axis_floors_the_spectrum_at_its_smallest_variance(make_faces, width):
+    images, subjects = make_faces(width=width)
+    same = (subjects[:, None] == subjects) & ~np.eye(len(images), dtype=bool)
+    differences = (images[:, None] - images)[same]
+    variances, axes = np.linalg.eigh(differences.T @ differences / len(differences))
+    variances = variances.clip(variances[variances > 1e-9].min())
+    expected = cdist(images, images, "mahalanobis", VI=axes / variances @ axes.T) ** 2
+    actual = bic.BayesianML(share=1).fit(images, subjects).distance(images, images)
+    assert_allclose(actual, expected, atol=1e-8)
 
 
 def test_the_default_engines_need_only_numpy():

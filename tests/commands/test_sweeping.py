@@ -10,7 +10,7 @@ from covstudy.matching import configurations
 
 LEVELS = {
     "size": [7, 3],
-    "cutoff": ["default", "0.5", "2"],
+    "cutoff": ["default", "0.5", "2", "1.0", "e0.6"],
     "classifier": ["ml", "map"],
     "hybrid": ["no", "3"],
     "trained_on": ["no", "yes"],
@@ -33,7 +33,8 @@ def test_every_count_equals_a_plain_search_by_engines_that_never_saw_the_probe()
     table = configurations.run_repeat(tested, others, LEVELS, 2, np.random.default_rng(1))
     galleries = np.random.default_rng(1).integers(1, 4, (2, 7))
     cutoffs = {"default": {}, "0.5": {"share": 0.5}, "2": {"n_components": 2}}
-    assert len(table) == 96
+    cutoffs |= {"1.0": {"share": 1}, "e0.6": {"energy": 0.6}}
+    assert len(table) == 160
     for row in table.itertuples():
         gallery, recognised = tested[range(7), galleries[row.gallery]], 0
         for probe in range(7):
@@ -93,11 +94,21 @@ def test_a_single_configuration_has_no_effects(source, tmp_path):
     assert "MAP suffers" not in str(study)
 
 
+def test_the_cutoffs_of_table_6_1_are_taken_as_it_writes_them(source, tmp_path):
+    cutoffs = ["100%", "E60%", 1.0, "e0.6", "1"]
+    covstudy.sweep(source, tmp_path, cutoff=cutoffs, repeats=2, galleries=1)
+    study = covstudy.load(tmp_path)
+    assert study.about["levels"]["cutoff"] == ["1.0", "e0.6", "1"]
+    assert "a cut-off of 60% of the energy instead of a cut-off of 100%" in str(study)
+    assert "a cut-off of 1 axis instead" in study.html()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"size": 9}, "Give 8 or less"),
         ({"cutoff": 1.5}, "--cutoff is 1.5"),
+        ({"cutoff": "E120%"}, "--cutoff is e120%"),
         ({"cutoff": 500}, "a smaller --cutoff"),
         ({"hybrid": 0}, "--hybrid is 0"),
         ({"exclude": "*[2-9].*"}, "three or more images|no pair"),
