@@ -20,6 +20,7 @@ from covstudy.imagestats.cascades import Cascades
 from covstudy.imagestats.crops import CropEyes, frame_crop, is_square
 from covstudy.imagestats.decoding import Content, DepthNeeded, read_sfi, stored_size
 from covstudy.imagestats.detection import NO_DETECTION, Detection, Detector
+from covstudy.imagestats.heads import frame_head
 from covstudy.imagestats.normalization import block_means, normalize
 from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
@@ -41,6 +42,7 @@ class Recipe:
     depth: int | None = None  # The bits that its 16-bit images use.
     crop_eyes: CropEyes | None = None  # Where its square crops have their eyes, if `aligned`.
     detector: Detector = field(default_factory=Cascades)
+    head: bool = False  # An engine wants the frame of the whole head.
 
     def as_in(self, settings: Mapping[str, Any]) -> "Recipe":
         """Return the recipe that treats new images as a study with these settings did its own."""
@@ -62,6 +64,7 @@ class Measurement:
     vector: NDArray[np.float32] | None = None
     needs_depth: int = 0  # The fewest bits that hold a 16-bit image, if the recipe had no depth.
     detection: Detection = NO_DETECTION
+    head: NDArray[np.uint8] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def measure_batch(jobs: Sequence[Job], recipe: Recipe) -> list[Measurement]:
 
     Safe to call from several threads. An image's result does not depend on its batch.
     """
-    needs_face = recipe.shrink is not None or bool(recipe.extra)
+    needs_face = recipe.shrink is not None or recipe.head or bool(recipe.extra)
     loaded = [_load(job, recipe, needs_face) for job in jobs]
     results = [measurement for measurement, _ in loaded]
     for dtype in (np.uint8, np.float32):  # Faces that we aligned, then those from .sfi files.
@@ -125,6 +128,7 @@ def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDAr
     digest, problem, reason, needs_depth = b"", Problem.NONE, "", 0
     face: NDArray | None = None
     detection: Detection | None = None
+    head = None
     eyes = np.full(4, np.nan) if job.eyes is None or recipe.aligned else left_first(job.eyes)
     try:
         with _opened(job.source) as content:
@@ -144,13 +148,15 @@ def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDAr
                     eyes = _eyes_of(detection)
                 face = align(content, eyes, recipe.depth)
                 detection = detection or recipe.detector.find(content, recipe.depth, eyes)
+            if recipe.head:
+                head = frame_head(job.name, content, face, eyes, recipe.crop_eyes, recipe.depth)
     except Unusable as error:
         problem, reason = error.problem, str(error)
     except DepthNeeded as needed:
         problem, needs_depth = Problem.DEPTH_UNKNOWN, needed.at_least
     values = np.full(len(PREDICTORS), np.nan)
     measurement = Measurement(digest, eyes, values, problem, reason, needs_depth=needs_depth)
-    return replace(measurement, detection=detection or NO_DETECTION), face
+    return replace(measurement, detection=detection or NO_DETECTION, head=head), face
 
 
 def _eyes_of(detection: Detection) -> NDArray:

@@ -14,6 +14,7 @@ import pandas as pd
 import PIL
 from numpy.typing import NDArray
 
+from bic import HEAD_SIDE, Frame
 from covstudy.arrays import Flags
 from covstudy.cache import Cache, Record
 from covstudy.errors import InputError
@@ -59,8 +60,8 @@ class Measurements:
     problem, reason : ndarray
         Why the image is unusable, as a `Problem` and in words; or `Problem.NONE` and "".
     digest : ndarray of bytes
-    vectors : ndarray of shape (n_images, n_pixels)
-        What the engines see. It has no columns unless the recipe asked for it.
+    vectors, heads : ndarray of shape (n_images, n_pixels)
+        What the engines see, in either frame. Each has no columns unless the recipe asked for it.
     recipe : Recipe
         With what was learned from the set: its bit depth, and where its square crops have eyes.
     """
@@ -71,6 +72,7 @@ class Measurements:
     reason: NDArray[np.object_]
     digest: NDArray[np.object_]
     vectors: NDArray[np.float32]
+    heads: NDArray[np.uint8]
     recipe: Recipe
 
     @property
@@ -82,10 +84,13 @@ class Measurements:
         """Usable, and not merely a name without a file."""
         return self.usable & (self.digest != b"")
 
+    def in_frame(self, frame: Frame) -> NDArray:
+        return self.heads if frame == "head" else self.vectors
+
     def take(self, kept: Flags) -> "Measurements":
         eyes, predictors = (t[kept].reset_index(drop=True) for t in (self.eyes, self.predictors))
         arrays = self.problem[kept], self.reason[kept], self.digest[kept], self.vectors[kept]
-        return Measurements(eyes, predictors, *arrays, self.recipe)
+        return Measurements(eyes, predictors, *arrays, self.heads[kept], self.recipe)
 
 
 def jobs_for(images: pd.DataFrame) -> list[Job]:
@@ -114,6 +119,7 @@ def measure_images(
     problem = np.zeros(len(images), np.uint8)
     reason, digest = np.full(len(images), "", object), np.full(len(images), b"", object)
     vectors = np.zeros((len(images), 0), np.float32)
+    heads = np.zeros((len(images), HEAD_SIDE**2 if recipe.head else 0), np.uint8)
     first_with: dict[bytes, str] = {}
 
     rows = np.flatnonzero(images["file"].notna())
@@ -138,6 +144,8 @@ def measure_images(
         points[row], score[row] = face.detection
         if recipe.extra:
             values[row, len(PREDICTORS) :] = face.extra
+        if face.head is not None:
+            heads[row] = face.head
         if face.vector is not None:
             if not vectors.size:
                 vectors = np.zeros((len(images), len(face.vector)), np.float32)
@@ -149,7 +157,7 @@ def measure_images(
             predictors[predictor.name] = column
     predictors = predictors[[n for n in measured_names(dataset, recipe) if n in predictors]]
     positions = _positions(landmarks)
-    return Measurements(positions, predictors, problem, reason, digest, vectors, settled)
+    return Measurements(positions, predictors, problem, reason, digest, vectors, heads, settled)
 
 
 def _with_given(found: Landmarks, dataset: Dataset, usable: Flags) -> Landmarks:
@@ -214,7 +222,7 @@ def _at_the_sets_depth(
 
 def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iterator[Measurement]:
     libraries = cv2.__version__, PIL.__version__
-    cache = Cache(VERSION, libraries, BUILT_IN, replace(recipe, shrink=None, extra={}))
+    cache = Cache(VERSION, libraries, BUILT_IN, replace(recipe, shrink=None, extra={}, head=False))
     under_way: deque[list[Job]] = deque()
     # Users' own functions stay in this process, where whatever they hold is sure to work.
     many = len(jobs) >= IMAGES_WORTH_PROCESSES and not recipe.extra

@@ -1,7 +1,11 @@
 """Turn a command's options into the recipe by which its images are measured."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
+from bic import Frame
 from covstudy.arguments import Location, PredictorFunctions, at_least, local_path
 from covstudy.errors import InputError
 from covstudy.imagestats.batch import Recipe
@@ -51,10 +55,14 @@ def _detector(choice: Location | None) -> Detector:
     return YuNet.from_hub() if choice == YuNet.name else YuNet.from_file(local_path(choice))
 
 
-def shrink_for(shrink: int, has_engines: bool) -> int | None:
-    if shrink != DEFAULT_SHRINK and not has_engines:
-        raise InputError("--shrink serves the built-in engines. Name one with --matcher.")
-    return shrink if has_engines else None
+def with_frames(recipe: Recipe, frames: Mapping[str, Frame]) -> Recipe:
+    """Return the recipe that gives the frames that the engines want, and no other."""
+    face, head = ("face" in frames.values()), ("head" in frames.values())
+    if recipe.shrink != DEFAULT_SHRINK and not face:
+        raise InputError(
+            "--shrink serves the built-in engines other than ebgm. Name one with --matcher."
+        )
+    return replace(recipe, shrink=recipe.shrink if face else None, head=head)
 
 
 def measured_names(dataset: Dataset, recipe: Recipe) -> list[str]:
