@@ -70,6 +70,7 @@ class Training(TypedDict, total=False):
     images: list[int]
     shared_images: int
     shared_subjects: int
+    saw_heads: list[str]  # The engines that were given the whole head, and not the masked face.
 
 
 class Gate(TypedDict):

@@ -14,14 +14,14 @@ from covstudy.imagestats.recipes import (
     DEFAULT_SHRINK,
     make_recipe,
     measured_names,
-    shrink_for,
+    with_frames,
 )
 from covstudy.imagestats.thumbnails import thumbnails
 from covstudy.inputs import Reading, read_dataset, with_metadata
 from covstudy.keywords import documented
 from covstudy.matching.coverage import count_left_out
 from covstudy.matching.match import match
-from covstudy.matching.matchers import choose_matchers, files_of, scales_of
+from covstudy.matching.matchers import choose_matchers, files_of, frames_of, scales_of
 from covstudy.matching.planning import taking_part, without_unusable
 from covstudy.matching.record import record
 from covstudy.matching.training import get_ready, training_set
@@ -101,8 +101,8 @@ def run(
             predictors=bool(predictors),
             faces=faces,
         )
-    block = shrink_for(shrink, any(is_trained))
-    recipe = make_recipe(reading, aligned, pixels, block, predictors, detector=detector)
+    recipe = make_recipe(reading, aligned, pixels, shrink, predictors, detector=detector)
+    recipe = with_frames(recipe, frames_of(matchers))
 
     with start(jobs, scheduler, quiet) as workers:
         dataset = read_dataset(source, reading, files_of(matchers))

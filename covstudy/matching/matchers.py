@@ -27,7 +27,7 @@ DOUBLE_PRECISION_WORK = 5e10
 
 
 class TrainingSet(NamedTuple):
-    vectors: NDArray[np.floating]
+    measured: Measurements
     subject: Indices
 
 
@@ -95,14 +95,15 @@ class EngineMatcher(Matcher):
         training: TrainingSet | None,
     ) -> Comparer:
         assert training is not None
+        frame = self.engine.frame
         try:
-            engine = deepcopy(self.engine).fit(*training)
+            engine = deepcopy(self.engine).fit(training.measured.in_frame(frame), training.subject)
         except ValueError as error:
             raise InputError(
                 f"{self.name} cannot be trained on these {len(training.subject)} images: {error} "
                 "Add images, or train on another set with --train."
             ) from None
-        return TrainedVectors(measured.vectors, measured.has_face, engine.scorer, engine)
+        return TrainedVectors(measured.in_frame(frame), measured.has_face, engine.scorer, engine)
 
 
 @dataclass(frozen=True)
@@ -236,6 +237,10 @@ def choose_matchers(
     matchers = [*_engines(matcher or ([] if own else default)), *own]
     _check_names([item.name for item in matchers])
     return matchers
+
+
+def frames_of(matchers: Sequence[Matcher]) -> dict[str, bic.Frame]:
+    return {item.name: item.engine.frame for item in matchers if isinstance(item, EngineMatcher)}
 
 
 def files_of(matchers: Sequence[Matcher]) -> dict[str, inputs.Embeddings | inputs.Scores]:

@@ -13,7 +13,7 @@ from covstudy.imagestats.measurements import Measurements, measure_images
 from covstudy.imagestats.unusable import with_skipped
 from covstudy.inputs import Dataset, Reading, read_training_set
 from covstudy.matching.comparers import Comparer
-from covstudy.matching.matchers import Matcher, TrainingSet
+from covstudy.matching.matchers import Matcher, TrainingSet, frames_of
 from covstudy.matching.planning import make_protocol
 from covstudy.matching.protocol import Protocol
 from covstudy.workers import Workers
@@ -72,8 +72,10 @@ def get_ready(
     elif cross_fit:
         others = (measured.has_face & (protocol.half != number) for number in (0, 1))
         samples = [_sample(protocol.subject, allowed, seed) for allowed in others]
-        sets = [TrainingSet(measured.vectors[rows], protocol.subject[rows]) for rows in samples]
+        sets = [TrainingSet(measured.take(rows), protocol.subject[rows]) for rows in samples]
         about = Training(source=None, images=[int(rows.sum()) for rows in samples])
+    if about and (heads := [name for name, its in frames_of(matchers).items() if its == "head"]):
+        about["saw_heads"] = heads
 
     def prepare(task: tuple[Matcher, TrainingSet | None]) -> Comparer:
         return task[0].comparer(dataset, measured, protocol, task[1])
@@ -113,4 +115,4 @@ def _from_another_set(
         shared_subjects=len(set(training.images["subject"]) & set(tested.images["subject"])),
     )
     notes = [f"Training set: {note}" for note in training.notes]
-    return [TrainingSet(its.vectors, training.subject)], about, notes
+    return [TrainingSet(its, training.subject)], about, notes
