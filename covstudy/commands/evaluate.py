@@ -5,10 +5,11 @@ from covstudy.analysis.open_set import open_set_per_probe_set
 from covstudy.destinations import check_study_folder
 from covstudy.errors import refuse_beyond
 from covstudy.imagestats.measurements import measure_images
-from covstudy.imagestats.recipes import DEFAULT_SHRINK, make_recipe, shrink_for
+from covstudy.imagestats.recipes import DEFAULT_SHRINK, make_recipe, with_frames
 from covstudy.inputs import Reading, read_dataset
 from covstudy.keywords import documented
-from covstudy.matching.matchers import choose_matchers, files_of
+from covstudy.matching.defaults import with_ebgm_if_quick
+from covstudy.matching.matchers import choose_matchers, files_of, frames_of
 from covstudy.matching.permutation import permute
 from covstudy.matching.planning import taking_part, without_unusable
 from covstudy.matching.probe_sets import choose_roles, identify, with_probe_sets
@@ -17,7 +18,7 @@ from covstudy.matching.training import get_ready, training_set
 from covstudy.study import Study, saved
 from covstudy.workers import start
 
-THESIS_ENGINES = [  # Its table 1 without EBGM, and the hybrid.
+THESIS_ENGINES = [  # Its table 1 and the hybrid. EBGM joins them where it is quick.
     *("bayesian-ml", "bayesian-map", "lda-euclidean", "lda-soft"),
     *("pca-euclidean", "pca-mahcosine", "hybrid"),
 ]
@@ -68,9 +69,7 @@ def evaluate(
         why = "applies to images. Give them as SOURCE, or leave it out."
         a.refuse_given(why, images=images is not None, eyes=eyes is not None, aligned=aligned)
         a.refuse_given(why, detector=detector is not None)
-    recipe = make_recipe(
-        reading, aligned, shrink=shrink_for(shrink, has_engines), detector=detector
-    )
+    recipe = make_recipe(reading, aligned, shrink=shrink, detector=detector)
 
     with start(jobs, quiet=quiet) as workers:
         dataset = read_dataset(source, reading, files_of(matchers))
@@ -78,7 +77,9 @@ def evaluate(
         training = training_set(train, reading, dataset, matchers)
         # Images outside the lists stay, since the permutation analysis draws on them too.
         dataset = taking_part(dataset, matchers)
-        measured = measure_images(dataset, recipe, workers)
+        if has_engines and not matcher:
+            matchers, dataset = with_ebgm_if_quick(matchers, dataset, training)
+        measured = measure_images(dataset, with_frames(recipe, frames_of(matchers)), workers)
         dataset, measured = without_unusable(dataset, measured, matchers)
         ready = get_ready(matchers, dataset, measured, training, seed, workers)
 
