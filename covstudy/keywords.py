@@ -68,7 +68,7 @@ KEYWORDS = {
     # Matchers.
     "matcher": Keyword(
         "A built-in engine: pca-euclidean, pca-mahcosine and CSU's other measures, lda-euclidean, "
-        "lda-soft, bayesian-ml, bayesian-map or hybrid. Repeatable.",
+        "lda-soft, bayesian-ml, bayesian-map, ebgm or hybrid. Repeatable.",
         "Or a `bic.Engine`, of which a copy is trained. A mapping gives each a name.",
     ),
     "embeddings": Keyword("Your matcher's embeddings. Repeatable.", NAMED.format("vectors")),
@@ -118,7 +118,10 @@ KEYWORDS = {
     # The thesis's experiments.
     "trials": Keyword("Permutation trials."),
     "size": Keyword("Training subjects. Default: 64 and 16, or fewer in a small set."),
-    "cutoff": Keyword("The axes kept. Default: default, 0.6 and 0.9."),
+    "cutoff": Keyword(
+        "The axes kept: how many, their share (0.6, 100%) or a share of the energy (E60%). "
+        "Default: default, 0.6 and 0.9."
+    ),
     "classifier": Keyword("The score, ml or map. Default: both."),
     "hybrid": Keyword("Re-rank only PCA's nearest N. Default: no and 5."),
     "trained_on": Keyword("Train on the test subjects, no or yes. Default: both."),

@@ -61,7 +61,7 @@ Cross = Annotated[str | None, option("cross", "COL,COL", SUCCESS)]
 Where = Annotated[str | None, option("where", "EXPR", SUCCESS)]
 
 Size = Annotated[list[int] | None, option("size", "N", FACTORS)]
-Cutoff = Annotated[list[str] | None, option("cutoff", "default|SHARE|N", FACTORS)]
+Cutoff = Annotated[list[str] | None, option("cutoff", "default|N|SHARE|eSHARE", FACTORS)]
 Classifier = Annotated[list[str] | None, option("classifier", "ml|map", FACTORS)]
 Hybrid = Annotated[list[str] | None, option("hybrid", "no|N", FACTORS)]
 TrainedOn = Annotated[list[str] | None, option("trained_on", "no|yes", FACTORS)]
