@@ -150,6 +150,15 @@ def cases(large: bool, n_images: int) -> dict[str, Case]:
             "eq. 3.32 for each unordered pair, scaled up from 2,000",
             vectors,
         ),
+        "ebgm-graphs": kernel(
+            "ebgm_graphs", 6 * few, f"{6 * few} heads, CPU time", "NumPy, jet by jet, scaled up"
+        ),
+        "ebgm-pairs": kernel(
+            "ebgm_pairs",
+            6 * few,
+            f"{(6 * few) ** 2:,} pairs, CPU time",
+            "NumPy, jet by jet, scaled up",
+        ),
         "permutation": kernel(
             "permutation",
             trials,

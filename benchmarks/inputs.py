@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import bic
 import covstudy
 from covstudy import store
-from covstudy.imagestats import Job, Recipe, measure_batch
+from covstudy.imagestats import Job, Measurement, Recipe, measure_batch
 from covstudy.imagestats.alignment import align
 from covstudy.inputs import EYE_COLUMNS
 from covstudy.synthetic import IMAGES_PER_SUBJECT, draw_faces
@@ -95,13 +95,21 @@ def vectors(n_images: int) -> None:
     """Write the full-size faces that engines see, and an ML engine trained on 600 others."""
 
     def normalized(count: int, seed: int) -> NDArray:
-        files, rows = draw_faces(-(-count // IMAGES_PER_SUBJECT), seed)
-        jobs = [Job("", _decoded(files[r["path"]]), tuple(r[e] for e in EYE_COLUMNS)) for r in rows]
-        return np.array([face.vector for face in measure_batch(jobs[:count], Recipe(shrink=1))])
+        return np.array([face.vector for face in _measured(count, seed, Recipe(shrink=1))])
 
     np.save("vectors.npy", normalized(n_images, SEED))
     subjects = np.arange(PART) // IMAGES_PER_SUBJECT
     bic.save(bic.BayesianML().fit(normalized(PART, SEED + 1), subjects), "ml.npz")
+
+
+def heads(n_images: int) -> NDArray:
+    return np.array([face.head for face in _measured(n_images, SEED, Recipe(head=True))])
+
+
+def _measured(count: int, seed: int, recipe: Recipe) -> list[Measurement]:
+    files, rows = draw_faces(-(-count // IMAGES_PER_SUBJECT), seed)
+    jobs = [Job("", _decoded(files[r["path"]]), tuple(r[e] for e in EYE_COLUMNS)) for r in rows]
+    return measure_batch(jobs[:count], recipe)
 
 
 def aligned_faces(n_images: int) -> tuple[NDArray, NDArray]:

@@ -5,7 +5,7 @@ import numpy as np
 import bic
 import covstudy
 from benchmarks import inputs
-from benchmarks.clock import timed
+from benchmarks.clock import cpu_timed, timed
 from covstudy.imagestats.measurements import BATCH_SIZE
 from covstudy.imagestats.predictors import Faces, predictor_values
 from covstudy.imagestats.summaries import region_histograms, summarize_histograms
@@ -45,6 +45,18 @@ def ranks(n_images: int) -> float:
 def ml(n_images: int) -> float:
     faces, engine = np.load("vectors.npy")[:n_images].astype(float), bic.load("ml.npz")
     return timed(lambda: engine.distance(faces, faces))
+
+
+def ebgm_graphs(n_images: int) -> float:
+    heads = inputs.heads(n_images)
+    engine = bic.EBGM().fit(heads)
+    return cpu_timed(lambda: engine.scorer(heads, heads))
+
+
+def ebgm_pairs(n_images: int) -> float:
+    heads = inputs.heads(n_images)
+    scorer = bic.EBGM().fit(heads).scorer(heads, heads)
+    return cpu_timed(lambda: scorer(slice(None)))
 
 
 def permutation(n_trials: int) -> float:

@@ -12,7 +12,7 @@ from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.clock import timed
+from benchmarks.clock import cpu_timed, timed
 
 
 def start() -> None:
@@ -191,6 +191,42 @@ def ml(n_images: int, sample: int = 2000) -> float:
         with threadpool_limits(threads):
             times.append(timed(lambda: [score(a, b) for a, b in pairs]))
     return min(times) / sample * n_images * (n_images - 1) / 2
+
+
+def ebgm_graphs(n_images: int, n_timed: int = 5) -> float:
+    """CSU's search, with as many models as ours has. A sample, scaled up."""
+    from benchmarks import literal_ebgm as literal
+
+    engine, images = _marked_ebgm()
+    bunch, mean = engine.bunch_.jets, engine.bunch_.mean
+    sample = images[:n_timed]
+    seconds = cpu_timed(lambda: [literal.jets(i, literal.locate(i, bunch, mean)) for i in sample])
+    missed = literal.locate(sample[0], bunch, mean) - engine.landmarks([sample[0].ravel()])
+    assert (abs(missed) < 0.01).mean() > 0.9
+    return seconds * n_images / n_timed
+
+
+def ebgm_pairs(n_images: int, n_timed: int = 20) -> float:
+    """CSU's 25 jets a pair, where ours also has the midpoints. A sample, scaled up."""
+    from benchmarks import literal_ebgm as literal
+
+    engine, images = _marked_ebgm()
+    rows = images[:n_timed].reshape(n_timed, -1)
+    graphs = list(map(literal.jets, images, engine.landmarks(rows)))
+    seconds = cpu_timed(lambda: [literal.distance(a, b) for a in graphs for b in graphs])
+    assert abs(literal.distance(*graphs[:2]) - engine.distance(rows[:1], rows[1:2]).item()) < 1e-4
+    return seconds * (n_images / n_timed) ** 2
+
+
+def _marked_ebgm() -> tuple[Any, Any]:
+    """Return an engine that works as CSU's does, and other images than its 70 models."""
+    import bic
+    from benchmarks import inputs
+
+    heads = inputs.heads(90)
+    models = heads[:70]
+    engine = bic.EBGM(midpoints=False).fit_graphs(models, bic.EBGM().fit(models).landmarks(models))
+    return engine, heads[70:].reshape(-1, bic.HEAD_SIDE, bic.HEAD_SIDE)
 
 
 def permutation(n_trials: int) -> float:

@@ -2,17 +2,21 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 import bic
-from covstudy.imagestats.measurements import measure_images
-from covstudy.imagestats.recipes import make_recipe
+from bic.bunches import Bunch
+from bic.gabor import JetSampler
+from covstudy.imagestats.measurements import Measurements, measure_images
+from covstudy.imagestats.recipes import DEFAULT_SHRINK, make_recipe, with_frames
 from covstudy.inputs import Reading, read_dataset
 from covstudy.matching.comparers import Vectors, Wanted
-from covstudy.matching.matchers import choose_matchers
+from covstudy.matching.matchers import choose_matchers, frames_of
 from covstudy.matching.planning import without_unusable
+from covstudy.matching.protocol import Protocol
 from covstudy.matching.training import get_ready
 from covstudy.workers import Workers, start
 
@@ -25,6 +29,18 @@ OTHER_CUTOFFS = {
 }
 
 
+class NoFitting(Bunch):
+    """Leaves every landmark at its mean position."""
+
+    def locate(self, faces: JetSampler) -> np.ndarray:
+        return np.array([self.mean] * len(faces))
+
+
+def without_fitting(engine: bic.EBGM) -> bic.EBGM:
+    engine.bunch_ = NoFitting(engine.bunch_.jets, engine.bunch_.mean)
+    return engine
+
+
 def altered_maps(engine: bic.BayesianMAP) -> Iterator[tuple[str, np.ndarray]]:
     """Yield variants of MAP that `bic` lacks, as maps to a space where they are Euclidean."""
     identity = np.eye(len(engine.center_))
@@ -35,27 +51,38 @@ def altered_maps(engine: bic.BayesianMAP) -> Iterator[tuple[str, np.ndarray]]:
         yield f"MAP with M = 30, {name}", axes * np.sqrt(weights.clip(0))
 
 
-def rates(source: str, aligned: bool, workers: Workers) -> dict[str, float]:
+def variants(names: Sequence[str], measured: Measurements, half: Protocol) -> dict[str, Vectors]:
+    """Return the settings of these engines that are no defaults, trained on the other half."""
+    vectors, usable, others, found = measured.vectors, measured.usable, ~half.is_probe, {}
+    training = vectors[others], half.subject[others]
+    if "bayesian-map" in names:
+        for name, engine in OTHER_CUTOFFS.items():
+            found[name] = Vectors(vectors, usable, engine.fit(*training).scorer)
+        for name, axes in altered_maps(bic.BayesianMAP(n_components=30).fit(*training)):
+            found[name] = Vectors(
+                vectors @ axes, usable, partial(bic.vector_scorer, metric="euclidean")
+            )
+    if "ebgm" in names:
+        heads = measured.in_frame("head")
+        unfitted = without_fitting(bic.EBGM().fit(heads[others]))
+        found["EBGM with every landmark at its mean"] = Vectors(heads, usable, unfitted.scorer)
+    return found
+
+
+def rates(source: str, aligned: bool, names: Sequence[str], workers: Workers) -> dict[str, float]:
     """Return the share of mated pairs at rank one, cross-fitted as `covstudy run` does."""
     ranks = defaultdict(list)
     reading = Reading(exclude="*Ambient*")
-    engines = choose_matchers(list(bic.ENGINES), None, None, None, "cosine", [])
+    engines = choose_matchers(names, None, None, None, "cosine", [])
     dataset = read_dataset(source, reading)
-    measured = measure_images(dataset, make_recipe(reading, aligned, shrink=5), workers)
+    recipe = with_frames(make_recipe(reading, aligned, shrink=DEFAULT_SHRINK), frames_of(engines))
+    measured = measure_images(dataset, recipe, workers)
     dataset, measured = without_unusable(dataset, measured, engines)
-    vectors, usable = measured.vectors, measured.usable
     for seed in SEEDS:
         ready = get_ready(engines, dataset, measured, None, seed, workers)
         for number, half in enumerate(ready.protocol.halves):
-            training = vectors[~half.is_probe], half.subject[~half.is_probe]
             matchers = {f"`{name}`": both[number] for name, both in ready.comparers.items()}
-            for name, engine in OTHER_CUTOFFS.items():
-                matchers[name] = Vectors(vectors, usable, engine.fit(*training).scorer)
-            for name, axes in altered_maps(bic.BayesianMAP(n_components=30).fit(*training)):
-                matchers[name] = Vectors(
-                    vectors @ axes, usable, lambda a, b: bic.vector_scorer(a, b, "euclidean")
-                )
-            for name, matcher in matchers.items():
+            for name, matcher in (matchers | variants(names, measured, half)).items():
                 ranks[name].append(matcher.search(half, Wanted(), map)[0].rank)
     return {name: float(np.mean(np.concatenate(parts) == 1)) for name, parts in ranks.items()}
 
@@ -64,9 +91,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("orl", "yaleb", "lfw"):
         parser.add_argument(name, help="A SOURCE, as for `covstudy run`.")
+    parser.add_argument("--matcher", action="append", help="Only this engine's rows.")
     sources = vars(parser.parse_args())
+    names = sources.pop("matcher") or list(bic.ENGINES)
     with start(None) as workers:
-        columns = [rates(source, name == "yaleb", workers) for name, source in sources.items()]
+        columns = [
+            rates(source, name == "yaleb", names, workers) for name, source in sources.items()
+        ]
     print("| Pairs at rank one, % | ORL | Yale B | LFW |\n| --- | ---: | ---: | ---: |")
     for name in columns[0]:
         print(f"| {name} | {' | '.join(f'{100 * column[name]:.1f}' for column in columns)} |")
