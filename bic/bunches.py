@@ -14,6 +14,9 @@ from bic.graphs import separations
 N_GUESSED_ALONE = 6  # CSU's first landmarks lie around the eyes, which the frame has fixed.
 VOTING_SHARE = 0.3
 STIFFNESS = 8  # The SD, in pixels, of the neighbourhood over which moves are averaged.
+# The share of a move that is made, along x and y. A sideways move mostly undoes a turn of the head,
+# while the heights of the features also tell people apart.
+FOLLOWED = (1, 0.5)
 
 
 @dataclass(eq=False)
@@ -62,4 +65,5 @@ class UnmarkedBunch(Bunch):
             for n, position in enumerate(self.mean)
         ]
         weights = np.exp(-((separations(self.mean) / STIFFNESS) ** 2) / 2)
-        return self.mean + weights / weights.sum(axis=1, keepdims=True) @ np.stack(moves, axis=1)
+        smoothed = weights / weights.sum(axis=1, keepdims=True) @ np.stack(moves, axis=1)
+        return self.mean + smoothed * FOLLOWED
