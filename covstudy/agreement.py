@@ -7,7 +7,14 @@ import pandas as pd
 
 from covstudy.store import Tables
 
-LISTS_OF_IMAGES = ("pairs", "condition_examples", "hardest_images", "hardest_pairs", "suspects")
+LISTS_OF_IMAGES = (
+    *("pairs", "condition_examples", "hardest_images", "hardest_pairs", "suspects"),
+    *("non_mated_pairs", "look_alikes", "attracting_images"),
+)
+LISTS_OF_TESTS = (
+    *("screen", "findings", "score_findings"),
+    *("false_match_screen", "false_match_findings"),
+)
 
 
 def disagreements(about: Mapping[str, Any], tables: Tables) -> Iterator[str]:
@@ -19,7 +26,11 @@ def disagreements(about: Mapping[str, Any], tables: Tables) -> Iterator[str]:
         if name in pairs:
             yield from _first(pairs[name], ~pairs[name].isin([0, 1]), "pairs", "and must be 1 or 0")
     yield from _first(pairs["subject"], pairs["subject"].isna(), "pairs", "and must be a name")
-    for table in ("screen", "findings"):
+    if "non_mated_pairs" in tables:
+        flag, weight = (tables["non_mated_pairs"][name] for name in ("false_match", "weight"))
+        yield from _first(flag, ~flag.isin([0, 1]), "non_mated_pairs", "and must be 1 or 0")
+        yield from _first(weight, ~(weight > 0), "non_mated_pairs", "and must be above 0")
+    for table in filter(tables.__contains__, LISTS_OF_TESTS):
         asked = tables[table]["question"]
         yield from _first(asked, ~asked.isin(about["questions"]), table, "which study.json lacks")
     if "images" in tables:
@@ -33,7 +44,7 @@ def _about_images(tables: Tables) -> Iterator[str]:
         yield from _first(names, unfit, "images", "but each image needs a name of its own")
         return
     for table in filter(tables.__contains__, LISTS_OF_IMAGES):
-        for side in tables[table].columns.intersection(["image", "probe", "target"]):
+        for side in tables[table].columns.intersection(["image", "other_image", "probe", "target"]):
             listed = tables[table][side]
             yield from _first(listed, ~listed.isin(names), table, "which images.csv lacks")
     for side in ("probe", "target"):

@@ -102,7 +102,8 @@ class Study:
         """Return the report."""
         shown = []
         if self.about["kind"] in WITH_PREDICTORS:
-            shown = cards(self.observations().questions, self.screen)
+            seen = self.observations()
+            shown = cards(seen.all_questions, seen.tests)
         return render.page(self.about, self.tables, self.documents, shown, self.glossary())
 
     def plot(
@@ -113,11 +114,14 @@ class Study:
         Parameters
         ----------
         predictor, view, question : str
-            A row of `screen`. By default the first question, and the view with the smallest `p`.
+            A row of `screen` or of `false_match_screen`. By default the first question, and the
+            view with the smallest `p`.
         """
         from covstudy.render import publication
 
-        tests = self.screen
+        self._table("screen")  # Other kinds of study have no cards.
+        seen = self.observations()
+        tests = seen.tests
         for column, value in (("question", question), ("predictor", predictor), ("view", view)):
             known = tests[column].unique()
             if value is not None and value not in known:
@@ -126,7 +130,7 @@ class Study:
         (test,) = tests.to_dict("records")
         if pd.isna(test["p"]):
             raise InputError(f"{predictor} was not tested, so it has no card: {test['note']}.")
-        (asked,) = (q for q in self.observations().questions if q.name == test["question"])
+        (asked,) = (q for q in seen.all_questions if q.name == test["question"])
         panel = test, distribution_of(asked, test)
         return publication.top_predictors([panel], asked, self.glossary())
 

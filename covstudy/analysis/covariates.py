@@ -1,11 +1,12 @@
 """Turn columns of measurements and metadata into numeric predictors."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.features import Features
+from covstudy.analysis.features import UNORDERED_VIEWS, Features
 from covstudy.arrays import Floats, Indices
 from covstudy.errors import InputError, some
 from covstudy.kinds import MAX_LEVELS, as_numbers, is_code, is_date, is_id, is_text
@@ -24,6 +25,32 @@ def features_of(
                 keys += [(name, view) for view in its_views]
     dates = frozenset(column for column in views if is_date(table[column]))
     return Features(columns, probe, target, keys, dates)
+
+
+def features_of_two_people(
+    table: pd.DataFrame, views: Mapping[str, Sequence[str]], probe: Indices, target: Indices
+) -> Features:
+    """Return the features of non-mated pairs, given the `views` of the mated ones.
+
+    What is one value for a mated pair, such as a subject's age, is two here. A category also
+    gets the view "same", under its column's name.
+    """
+    own_views: dict[str, Sequence[str]] = {}
+    categories = {}
+    for name, its_views in views.items():
+        column = table[name]
+        if "value" in its_views:
+            its_views = UNORDERED_VIEWS if column.iloc[target].notna().any() else ["probe"]
+        n_levels = column.nunique() if is_text(column) or is_code(column) else 0
+        if "absdiff" in its_views and 2 <= n_levels <= MAX_LEVELS:
+            codes = pd.factorize(column)[0]
+            categories[name] = np.where(codes < 0, np.nan, codes)
+            if n_levels == 2:  # Then "absdiff" is only the opposite of "same".
+                its_views = [view for view in its_views if view != "absdiff"]
+        own_views[name] = its_views
+    features = features_of(table, own_views, probe, target)
+    keys = [*((name, "same") for name in categories), *features.keys]
+    return replace(features, columns={**categories, **features.columns}, keys=keys)
 
 
 def as_predictors(column: pd.Series) -> Iterator[tuple[str, Floats]]:

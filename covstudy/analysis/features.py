@@ -16,6 +16,7 @@ VIEWS: dict[str, Callable[[Floats, Floats], Floats]] = {
     "min": np.minimum,
     "max": np.maximum,
     "absdiff": lambda probe, target: np.abs(probe - target),
+    "same": lambda probe, target: np.where(np.isnan(probe + target), np.nan, probe == target),
     "value": lambda probe, target: probe,
 }
 THESIS_VIEWS = ("probe", "target", "diff")

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from covstudy.about import About
-from covstudy.analysis.covariates import features_of
+from covstudy.analysis.covariates import features_of, features_of_two_people
 from covstudy.analysis.features import Features
 from covstudy.analysis.levels import with_crossed
 from covstudy.analysis.pairs import positions
-from covstudy.analysis.questions import Failure, Question, ask
+from covstudy.analysis.questions import Failure, FalseMatch, Question, ask
+from covstudy.analysis.stacking import stack
+
+TABLES_OF_TESTS = ("screen", "false_match_screen")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,30 @@ class Observations:
 
     @cached_property
     def questions(self) -> list[Question]:
+        """The questions about mated pairs, or about a table's rows."""
         return ask(self.pairs, self.features, list(self.about["matchers"]))
+
+    @cached_property
+    def false_matches(self) -> list[FalseMatch]:
+        """The question about non-mated pairs, of each matcher that has one."""
+        if "non_mated_pairs" not in self.tables:
+            return []
+        images, questions = self.covariates, []
+        subject = pd.factorize(images["subject"], sort=True)[0]
+        for matcher, pairs in self.tables["non_mated_pairs"].groupby("matcher", sort=False):
+            sides = (positions(pairs[side], images["image"]) for side in ("probe", "target"))
+            features = features_of_two_people(images, self.about["views"], *sides)
+            questions.append(FalseMatch.of(matcher, pairs, features, subject))
+        return questions
+
+    @property
+    def all_questions(self) -> list[Question]:
+        return [*self.questions, *self.false_matches]
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """The tests of all questions, with empty cells where a kind lacks one."""
+        return stack(self.tables[name] for name in TABLES_OF_TESTS if name in self.tables)
 
     @property
     def failures(self) -> list[Question]:

@@ -1,20 +1,34 @@
-"""Questions that split comparisons in two groups. A new kind is a class here, listed in `KINDS`."""
+"""Questions that split comparisons in two groups. Each kind is a class, and has its own tests."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from covstudy.analysis.features import Features, Key
-from covstudy.analysis.significance import flag_test
+from covstudy.analysis.score_test import score_codes, score_test
+from covstudy.analysis.significance import (
+    Cells,
+    clustered_test,
+    flag_test,
+    ranks_and_ties,
+    welch_test,
+    within_test,
+)
+from covstudy.analysis.two_subject_test import Couples, two_subject_test
 from covstudy.arrays import Flags, Floats, Indices
 
 # Given each row's cell and the number of cells, it counts for some yes/no predictors the rows with
 # a value and those with a yes, each in shape (n_predictors, n_cells).
 Tally = Callable[[Indices, int], tuple[Floats, Floats]]
+Results = dict[str, NDArray]  # One value of each for each predictor.
+
+MIN_SAMPLED = 30  # A rate whose denominator rests on fewer sampled pairs is too rough to give.
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,8 @@ class Question:
     in_a : ndarray of shape (n_rows,)
     subject : ndarray of shape (n_rows,)
         Each row's cluster: codes from 0 up, without gaps.
+    score : ndarray of shape (n_rows,) or None
+        Each row's `score_codes`, if the question is about one matcher's mated scores.
     """
 
     name: str
@@ -40,6 +56,7 @@ class Question:
     rows: Indices
     in_a: Flags
     subject: Indices
+    score: Indices | None = field(default=None, kw_only=True)
     kind: ClassVar[str]  # Recorded in `study.json`, and the key of its words in `render.glossary`.
     has_conditions: ClassVar[bool] = False
 
@@ -58,13 +75,54 @@ class Question:
     def among(self, kept: Flags) -> Self:
         """Return the same question about some of its rows."""
         subject = pd.factorize(self.subject[kept])[0]
-        return replace(self, rows=self.rows[kept], in_a=self.in_a[kept], subject=subject)
+        score = None if self.score is None else self.score[kept]
+        rows, in_a = self.rows[kept], self.in_a[kept]
+        return replace(self, rows=rows, in_a=in_a, subject=subject, score=score)
 
     def test_flags(self, tally: Tally) -> Floats:
         """Return the p-value of each yes/no predictor that `tally` counts."""
         n_subjects = int(self.subject.max()) + 1
         counts = tally(self.subject + n_subjects * ~self.in_a, 2 * n_subjects)
         return flag_test(*(n.reshape(-1, 2, n_subjects).swapaxes(0, 1) for n in counts))
+
+    @property
+    def weight(self) -> Floats:
+        """How many comparisons each row stands for."""
+        return np.ones(len(self.rows))
+
+    @property
+    def typical(self) -> Flags:
+        """The rows whose quantiles are those of all comparisons."""
+        return np.ones(len(self.rows), bool)
+
+    def rate(self, chosen: Flags) -> float:
+        """Return the share of group B among the comparisons that the chosen rows stand for."""
+        return float(np.average(~self.in_a[chosen], weights=self.weight[chosen]))
+
+    @property
+    def order(self) -> Indices:
+        """The order of the rows in which the tests take `values` (n_predictors, n_rows)."""
+        return self._cells.order
+
+    def test(self, values: Floats) -> Results:
+        """Tell the two groups apart: `auc` with its interval, `df`, `p` and a `note`."""
+        return clustered_test(values, self._cells)
+
+    def test_within(self, values: Floats) -> Results:
+        """Return the `auc` and `p` among the rows of one subject."""
+        return within_test(values, self._cells, self._cells.in_a)
+
+    def all_tests(self, values: Floats) -> Results:
+        """Return the results of `test`, and of those that go beside it in `screen.csv`."""
+        cells, ranked = self._cells, ranks_and_ties(values)
+        results = welch_test(values, cells) | clustered_test(values, cells, ranked)
+        if self.score is not None:
+            results |= score_test(ranked[0], cells, self.score[cells.order])
+        return results
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells(self.in_a, self.subject)
 
     @classmethod
     def _among_screened(
@@ -87,7 +145,13 @@ class Failure(Question):
         cls, pairs: pd.DataFrame, features: Features, matchers: Sequence[str]
     ) -> Iterator[Self]:
         for name in matchers:
-            yield cls._among_screened(pairs, features, (name,), np.ones(len(pairs), bool))
+            question = cls._among_screened(pairs, features, (name,), np.ones(len(pairs), bool))
+            if {"half", f"{name}.distance"} <= set(pairs):
+                distance = pairs[f"{name}.distance"].to_numpy(float)[question.rows]
+                if not np.isnan(distance).all():
+                    half = pairs["half"].to_numpy()[question.rows]
+                    question = replace(question, score=score_codes(distance, half))
+            yield question
 
 
 class Versus(Question):
@@ -105,11 +169,87 @@ class Versus(Question):
             yield cls._among_screened(pairs, features, (first, second), disagree)
 
 
-KINDS = (Failure, Versus)
+@dataclass(frozen=True)
+class FalseMatch(Question):
+    """B is one matcher's false matches, and A a uniform sample of its other non-mated pairs.
+
+    The groups are sampled at different rates, so only `rate` and `weight` give true rates.
+
+    Attributes
+    ----------
+    other_subject : ndarray of shape (n_rows,)
+        The target's subject, in the codes of `subject`, which here may have gaps.
+    stands_for : ndarray of shape (n_rows,)
+        Each row's `weight`.
+    """
+
+    other_subject: Indices
+    stands_for: Floats
+    kind = "false_match"
+
+    @classmethod
+    def of(cls, matcher: str, pairs: pd.DataFrame, features: Features, subject: Indices) -> Self:
+        """Ask about a matcher's rows of `non_mated_pairs.csv`, given each image's subject."""
+        return cls(
+            f"{matcher} false matches",
+            (matcher,),
+            features,
+            np.arange(len(pairs)),
+            pairs["false_match"].to_numpy() == 0,
+            subject[features.probe],
+            subject[features.target],
+            pairs["weight"].to_numpy(float),
+        )
+
+    def among(self, kept: Flags) -> Self:
+        per_row = ("rows", "in_a", "subject", "other_subject", "stands_for")
+        return replace(self, **{name: getattr(self, name)[kept] for name in per_row})
+
+    def test_flags(self, tally: Tally) -> Floats:
+        present, flagged = (
+            n[:, self.order] for n in tally(np.arange(len(self.rows)), len(self.rows))
+        )
+        return self.test(np.where(present > 0, flagged, np.nan))["p"]
+
+    @property
+    def weight(self) -> Floats:
+        return self.stands_for
+
+    @property
+    def typical(self) -> Flags:
+        return self.in_a
+
+    def rate(self, chosen: Flags) -> float:
+        """Return the false match rate, or NaN where too few of the others were sampled."""
+        is_sampled = (self.weight[self.in_a] > 1).any()
+        if is_sampled and np.count_nonzero(chosen & self.in_a) < MIN_SAMPLED:
+            return np.nan
+        return super().rate(chosen)
+
+    @property
+    def order(self) -> Indices:
+        return self._couples.order
+
+    def test(self, values: Floats) -> Results:
+        return two_subject_test(values, self._couples)
+
+    def test_within(self, values: Floats) -> Results:
+        """A pair of two people lies within no subject."""
+        return dict.fromkeys(("auc", "p"), np.full(len(values), np.nan))
+
+    def all_tests(self, values: Floats) -> Results:
+        return self.test(values)
+
+    @cached_property
+    def _couples(self) -> Couples:
+        return Couples(self.in_a, self.subject, self.other_subject)
+
+
+KINDS = (Failure, Versus)  # Those about mated pairs.
 
 
 def ask(pairs: pd.DataFrame, features: Features, matchers: Sequence[str]) -> list[Question]:
-    """Return a study's questions, kind by kind."""
+    """Return a study's questions about its mated pairs, kind by kind."""
     return [question for kind in KINDS for question in kind.ask(pairs, features, matchers)]
 
 

@@ -1,27 +1,17 @@
 """Test every predictor against a question, and pick out the distinct findings."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from bic import Map
 from covstudy.analysis.features import Key
-from covstudy.analysis.questions import Question
-from covstudy.analysis.significance import (
-    ALPHA,
-    Cells,
-    clustered_test,
-    midranks,
-    q_values,
-    welch_test,
-    within_test,
-)
-from covstudy.arrays import Flags, Floats
-
-Test = Callable[[Floats, Cells], Mapping[str, NDArray]]
+from covstudy.analysis.questions import Question, Results
+from covstudy.analysis.significance import ALPHA, midranks, q_values
+from covstudy.arrays import Floats
 
 BLOCK_VALUES = 2**17  # Columns are tested in blocks that stay in the processor's cache.
 MAX_DISTINCT = 5
@@ -30,37 +20,36 @@ FINDING_COLUMNS = [
     *("question", "predictor", "view", "auc", "q", "within", "flag"),
     *("low_value", "low_pairs", "low_rate", "high_value", "high_pairs", "high_rate"),
 ]
+SCORE_FINDING_COLUMNS = ["question", "predictor", "view", "rho", "q_score", "flag"]
 
 
 def screen(question: Question, map: Map = map) -> pd.DataFrame:
     """Return the rows of `screen.csv` for one question, sorted by `p`."""
-    features, cells = question.features, Cells(question.in_a, question.subject)
-    rows = question.rows[cells.order]
+    features, rows = question.features, question.rows[question.order]
     block_size = max(1, BLOCK_VALUES // max(1, len(rows)))
 
-    def run(test: Test, keys: Sequence[Key]) -> dict[str, NDArray]:
+    def run(test: Callable[[Floats], Results], keys: Sequence[Key]) -> Results:
         blocks = [
             keys[start : start + block_size] for start in range(0, len(keys) or 1, block_size)
         ]
-        results = list(map(lambda block: test(features.values(block, rows), cells), blocks))
+        results = list(map(lambda block: test(features.values(block, rows)), blocks))
         return {name: np.concatenate([part[name] for part in results]) for name in results[0]}
 
     table = pd.DataFrame(features.keys, columns=["predictor", "view"])
     table.insert(0, "question", question.name)
-    table = table.assign(**run(_both_tests, features.keys))
+    table = table.assign(**run(question.all_tests, features.keys))
     note = table.pop("note")
+    of_scores = {name: table.pop(name) if name in table else np.nan for name in ("rho", "p_score")}
     table["q"] = q_values(table["p"].to_numpy())
     table["auc_within"] = table["p_within"] = np.nan
     if len(found := np.flatnonzero(table["q"] < ALPHA)):
         keys = [features.keys[index] for index in found]
-        within = run(partial(within_test, outcome=cells.in_a), keys)
+        within = run(question.test_within, keys)
         table.loc[found, "auc_within"], table.loc[found, "p_within"] = within["auc"], within["p"]
+    table = table.assign(**of_scores)
+    table["q_score"] = q_values(table["p_score"].to_numpy())
     table["note"] = note.where(note != "")
     return table.sort_values("p", kind="stable", ignore_index=True)
-
-
-def _both_tests(values: Floats, cells: Cells) -> dict[str, NDArray]:
-    return welch_test(values, cells) | clustered_test(values, cells)
 
 
 def distinct_findings(question: Question, tests: pd.DataFrame) -> pd.DataFrame:
@@ -73,26 +62,44 @@ def distinct_findings(question: Question, tests: pd.DataFrame) -> pd.DataFrame:
     and outcome. `flag` is the higher value of a predictor that has only two.
     """
     found = tests[tests["q"] < ALPHA]
-    strongest_first = (-(found["auc"] - 0.5).abs()).argsort(kind="stable")
-    chosen: list[Floats] = []
     findings = []
-    for test in found.iloc[strongest_first].itertuples():
+    for test, values in _distinct(question, found, found["auc"] - 0.5):
+        within = verdict_within(test.auc, test.auc_within, test.p_within)
+        row = test.predictor, test.view, test.auc, test.q, within, _flag(question, test.predictor)
+        findings.append((question.name, *row, *_fifths(values, question)))
+    return pd.DataFrame(findings, columns=FINDING_COLUMNS)
+
+
+def score_findings(question: Question, tests: pd.DataFrame) -> pd.DataFrame:
+    """Return what goes most strongly with the scores, chosen as the distinct findings are."""
+    found = tests[tests["q_score"] < ALPHA]
+    findings = [
+        (question.name, t.predictor, t.view, t.rho, t.q_score, _flag(question, t.predictor))
+        for t, _ in _distinct(question, found, found["rho"])
+    ]
+    return pd.DataFrame(findings, columns=SCORE_FINDING_COLUMNS)
+
+
+def _distinct(
+    question: Question, found: pd.DataFrame, effect: pd.Series
+) -> Iterator[tuple[Any, Floats]]:
+    """Yield the tests with the largest effects, and their values, skipping any that repeats one."""
+    chosen: list[Floats] = []
+    for test in found.iloc[(-effect.abs()).argsort(kind="stable")].itertuples():
         values = question.values((test.predictor, test.view))
         ranks = np.where(np.isnan(values), np.nan, midranks(values[None])[0])
         if any(abs(_rank_correlation(ranks, other)) > MAX_CORRELATION for other in chosen):
             continue
         chosen.append(ranks)
-        within = verdict_within(test.auc, test.auc_within, test.p_within)
-        column = question.features.columns[test.predictor]
-        distinct = np.unique(column[~np.isnan(column)])
-        flag = distinct[1] if len(distinct) == 2 else np.nan
-        fifths = _fifths(values, ~question.in_a)
-        findings.append(
-            (question.name, test.predictor, test.view, test.auc, test.q, within, flag, *fifths)
-        )
-        if len(findings) == MAX_DISTINCT:
+        yield test, values
+        if len(chosen) == MAX_DISTINCT:
             break
-    return pd.DataFrame(findings, columns=FINDING_COLUMNS)
+
+
+def _flag(question: Question, predictor: str) -> float:
+    column = question.features.columns[predictor]
+    distinct = np.unique(column[~np.isnan(column)])
+    return distinct[1] if len(distinct) == 2 else np.nan
 
 
 def verdict_within(auc: float, auc_within: float, p_within: float) -> str:
@@ -115,12 +122,15 @@ def _rank_correlation(first: Floats, second: Floats) -> float:
     return float(first @ second / scale) if scale else 0.0
 
 
-def _fifths(values: Floats, in_b: Flags) -> tuple[float, ...]:
+def _fifths(values: Floats, question: Question) -> tuple[float, ...]:
     """Cut off both ends. Tied values stay together, so an end may not be just a fifth."""
-    quantile = partial(np.nanquantile, values)
+    quantile = partial(np.nanquantile, values[question.typical])
     low, high = quantile(0.2, method="lower"), quantile(0.8, method="higher")
     if low == high:  # One value fills the middle. It is an end only if nothing lies beyond it.
         below, above = values[values < low], values[values > high]
         low, high = below.max() if len(below) else low, above.min() if len(above) else high
-    bottom, top = in_b[values <= low], in_b[values >= high]
-    return low, len(bottom), bottom.mean(), high, len(top), top.mean()
+    bottom, top = (
+        (round(question.weight[end].sum()), question.rate(end))
+        for end in (values <= low, values >= high)
+    )
+    return low, *bottom, high, *top

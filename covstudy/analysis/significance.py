@@ -63,10 +63,10 @@ class Cells:
 
 def midranks(values: Floats) -> Floats:
     """Rank each row from 1. Ties share their mean rank, and missing values get 0."""
-    return _ranks_and_ties(values)[0]
+    return ranks_and_ties(values)[0]
 
 
-def _ranks_and_ties(values: Floats) -> tuple[Floats, Indices]:
+def ranks_and_ties(values: Floats) -> tuple[Floats, Indices]:
     """Return the midranks, and how often each row's commonest value occurs."""
     n_rows, width = values.shape
     missing = np.isnan(values)
@@ -118,7 +118,9 @@ def welch_test(values: Floats, cells: Cells) -> dict[str, Floats]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
+def clustered_test(
+    values: Floats, cells: Cells, ranked: tuple[Floats, Indices] | None = None
+) -> dict[str, NDArray]:
     """Return a t-test on ranks that takes subjects, not pairs, as independent.
 
     Up to three standard errors are computed, and the largest p-value and widest interval kept:
@@ -129,36 +131,18 @@ def clustered_test(values: Floats, cells: Cells) -> dict[str, NDArray]:
     - for rare flags, one from the pooled variance of the ranks. A group in which no pair happens
       to carry the flag has no variance of its own. With more pairs this would only cost power.
 
-    `auc` is P(A > B), ties counting half. Where there is no test, `note` says why.
+    `auc` is P(A > B), ties counting half. Where there is no test, `note` says why. A caller who
+    has `ranks_and_ties(values)` can give it as `ranked`.
     """
-    ranks, commonest = _ranks_and_ties(values)
+    ranks, commonest = ranked or ranks_and_ties(values)
     counts = cells.count(np.isnan(values))
     difference, errors, freedoms = _difference_in_mean_rank(
         counts, cells.reduce(ranks), commonest, lambda rare: _scatter(ranks[rare], cells)
     )
-    total = counts.sum(axis=(0, 2))
-    auc = 0.5 + difference / total
-    margin = (stdtrit(freedoms, 1 - ALPHA / 2) * errors).max(axis=0) / total
-    result = {
-        "auc": auc,
-        "auc_low": np.maximum(auc - margin, 0),
-        "auc_high": np.minimum(auc + margin, 1),
-        "df": freedoms[0],
-        "p": _largest_p(difference, errors, freedoms),
-    }
+    result = most_cautious(difference, counts.sum(axis=(0, 2)), errors, freedoms)
     too_few = (counts > 0).sum(axis=2) < MIN_SUBJECTS
-    note = np.select(
-        [np.isnan(values).all(axis=1), is_constant(values), *too_few],
-        [
-            "no values",
-            "constant",
-            *(f"fewer than {MIN_SUBJECTS} subjects in group {group}" for group in "AB"),
-        ],
-        "",
-    )
-    return {name: np.where(note == "", column, np.nan) for name, column in result.items()} | {
-        "note": note
-    }
+    reason = f"fewer than {MIN_SUBJECTS} subjects in group {{}}"
+    return unless_untestable(result, values, too_few, reason)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -218,6 +202,38 @@ def _difference_in_mean_rank(
 def _largest_p(difference: Floats, errors: Floats, freedoms: Floats) -> Floats:
     t = np.where(difference == 0, 0, np.abs(difference) / errors)
     return 2 * stdtr(freedoms, -t).max(axis=0)
+
+
+def most_cautious(
+    difference: Floats, total: Floats, errors: Floats, freedoms: Floats
+) -> dict[str, Floats]:
+    """Judge a difference in mean rank among `total` pairs by the worst of several errors.
+
+    `errors` and their `freedoms` have a row each. `df` is that of the first.
+    """
+    auc = 0.5 + difference / total
+    margin = (stdtrit(freedoms, 1 - ALPHA / 2) * errors).max(axis=0) / total
+    return {
+        "auc": auc,
+        "auc_low": np.maximum(auc - margin, 0),
+        "auc_high": np.minimum(auc + margin, 1),
+        "df": freedoms[0],
+        "p": _largest_p(difference, errors, freedoms),
+    }
+
+
+def unless_untestable(
+    result: dict[str, Floats], values: Floats, too_few: Flags, reason: str
+) -> dict[str, NDArray]:
+    """Empty the results that mean nothing, and add a `note`. `too_few` has a row per group."""
+    note = np.select(
+        [np.isnan(values).all(axis=1), is_constant(values), *too_few],
+        ["no values", "constant", *map(reason.format, "AB")],
+        "",
+    )
+    return {name: np.where(note == "", column, np.nan) for name, column in result.items()} | {
+        "note": note
+    }
 
 
 def _pooled_error(
@@ -284,16 +300,20 @@ def within_test(values: Floats, cells: Cells, outcome: NDArray) -> dict[str, Flo
     ranks, outcomes = centred(midranks(values)), centred(outcome)
     outcomes[np.abs(outcomes) < round_off] = 0
     products, squares = per_subject(ranks * outcomes), per_subject(outcomes**2)
-    shuffled = per_subject(ranks**2) * squares / np.maximum(n - 1, 1)
+    p = p_of_products(products, per_subject(ranks**2), squares, n)
+    auc = np.clip(0.5 + products.sum(axis=1) / squares.sum(axis=1) / n.sum(axis=1), 0, 1)
+    return {"auc": np.where(np.isnan(p), np.nan, auc), "p": p}
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def p_of_products(products: Floats, x_squares: Floats, y_squares: Floats, n: Floats) -> Floats:
+    """Return the p of `within_test` from each subject's sums about its own means, and its pairs."""
+    shuffled = x_squares * y_squares / np.maximum(n - 1, 1)
     total, share = products.sum(axis=1), shuffled / shuffled.sum(axis=1, keepdims=True)
     sandwich = ((products - share * total[:, None]) ** 2 / (1 - share)).sum(axis=1)
     t = np.abs(total) / np.sqrt(np.maximum(sandwich, shuffled.sum(axis=1)))
-    result = {
-        "auc": np.clip(0.5 + total / squares.sum(axis=1) / n.sum(axis=1), 0, 1),
-        "p": 2 * stdtr(degrees_of_freedom(share), -t),
-    }
     testable = (shuffled > 0).sum(axis=1) >= MIN_SUBJECTS
-    return {name: np.where(testable, column, np.nan) for name, column in result.items()}
+    return np.where(testable, 2 * stdtr(degrees_of_freedom(share), -t), np.nan)
 
 
 def is_constant(values: Floats) -> Flags:

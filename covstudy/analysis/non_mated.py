@@ -1,0 +1,79 @@
+"""`non_mated_pairs.csv`: the comparisons between different people that a study tests.
+
+They are stored as a table, so that the cards of false matches need no more than the others do,
+and a subset, which keeps no evidence, has them too.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from covstudy.analysis.decisions import Decided
+from covstudy.analysis.evidence import Impostors
+from covstudy.analysis.stacking import per_matcher
+
+MAX_FALSE_MATCHES = 50_000
+# The error of a test comes from the subjects, so a larger sample of the rest would gain little.
+OTHERS_PER_FALSE_MATCH, MIN_OTHERS, MAX_OTHERS = 4, 5_000, 20_000
+
+Halves = Sequence[tuple[Impostors, float]]  # Each half's non-mated pairs, and its threshold.
+Stretch = tuple[Impostors, range, float]  # Kept pairs that each stand for equally many.
+
+
+def at_thresholds(decided: Decided) -> dict[str, Halves]:
+    """Return the halves of each matcher that has a threshold and non-mated pairs."""
+    matchers = decided.evidence.matchers if decided.evidence else {}
+    halves = {
+        name: list(zip(scored.impostors, decided.decisions[name].thresholds, strict=False))
+        for name, scored in matchers.items()
+    }
+    return {name: own for name, own in halves.items() if any(len(i.distance) for i, _ in own)}
+
+
+def n_matching(impostors: Impostors, threshold: float) -> int:
+    """Return how many of the kept pairs are false matches. They come first."""
+    return len(impostors.within(threshold).probe) // (1 + impostors.symmetric)
+
+
+def with_non_mated_pairs(decided: Decided) -> Decided:
+    """Add each matcher's false matches and a uniform sample of its other non-mated pairs.
+
+    A row's `weight` is the number of comparisons that it stands for.
+    """
+    tables = {}
+    for name, halves in at_thresholds(decided).items():
+        rng = np.random.default_rng(decided.about["settings"]["seed"])
+        matches = _uniform_sample(list(_stretches(halves, True)), MAX_FALSE_MATCHES, rng)
+        size = np.clip(OTHERS_PER_FALSE_MATCH * len(matches), MIN_OTHERS, MAX_OTHERS)
+        others = _uniform_sample(list(_stretches(halves, False)), int(size), rng)
+        table = pd.concat([matches.assign(false_match=1), others.assign(false_match=0)])
+        names = decided.tables["images"]["image"].array
+        tables[name] = table.assign(
+            **{side: names.take(table[side].to_numpy()) for side in ("probe", "target")}
+        )
+    if not tables:
+        return decided
+    return replace(decided, tables=decided.tables | {"non_mated_pairs": per_matcher(tables)})
+
+
+def _stretches(halves: Halves, matching: bool) -> Iterator[Stretch]:
+    for impostors, threshold in halves:
+        cut, n_closest = n_matching(impostors, threshold), impostors.n_closest
+        start, stop = (0, cut) if matching else (cut, len(impostors.distance))
+        yield impostors, range(start, min(stop, n_closest)), 1.0
+        yield impostors, range(max(start, n_closest), stop), impostors.sample_weight
+
+
+def _uniform_sample(stretches: list[Stretch], most: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Give every comparison, kept or not, the same chance of being drawn."""
+    total = sum(len(rows) * weight for _, rows, weight in stretches)
+    step = max([1, total / most, *(weight for _, rows, weight in stretches if rows)])
+    drawn = []
+    for impostors, rows, weight in stretches:
+        chosen = rows.start + rng.choice(len(rows), round(len(rows) * weight / step), replace=False)
+        drawn.append(np.stack([impostors.probe[chosen], impostors.target[chosen]]))
+    probe, target = np.concatenate(drawn, axis=1)
+    table = pd.DataFrame({"probe": probe, "target": target, "weight": total / max(len(probe), 1)})
+    return table.sort_values(["probe", "target"])

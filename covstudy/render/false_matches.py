@@ -1,0 +1,183 @@
+"""What the report says of false matches, and of gaps between groups."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from covstudy.analysis.significance import ALPHA
+from covstudy.errors import some
+from covstudy.render.numbers import count, number, percent
+from covstudy.render.sections import MAX_GROUP_COLUMNS, Row, Section, rows
+from covstudy.render.weaker_scores import one_per_predictor, trend_in
+from covstudy.render.wording import FEW, Sentence
+
+N_COUPLES_SHOWN = 10
+N_IN_SUMMARY = 2
+N_SHADES = 5
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One column's heat map. `cells` has each two levels in both orders."""
+
+    column: str
+    levels: list[str]
+    cells: dict[tuple[str, str], Row]
+    is_estimated: bool
+
+
+class FalseMatchSection(Section):
+    """All that the report says about one matcher's false matches."""
+
+    @property
+    def matcher(self) -> str:
+        return self.rates["matchers"][0]
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        tests = self.tables["false_match_screen"]
+        return tests[tests["question"] == self.name]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        tested, found = int(self.tests["p"].count()), int((self.tests["q"] < ALPHA).sum())
+        return {"tested": tested, "found": found, "score_tested": 0, "thesis": 0}
+
+    @cached_property
+    def findings(self) -> list[tuple[Row, Sentence]]:
+        """None for the summary's list, which is about mated pairs. See `trends`."""
+        return []
+
+    @cached_property
+    def trends(self) -> list[Row]:
+        """The distinct findings, each with its `words` and the rates at its two ends."""
+        trends = []
+        for row in rows(self.tables, "false_match_findings", question=self.name):
+            high = row["auc"] < 0.5
+            worse, better = ("high_rate", "low_rate") if high else ("low_rate", "high_rate")
+            ends = {"worse": row[worse], "better": row[better]}
+            trends.append(row | ends | {"words": trend_in(self, row, high)})
+        return trends
+
+    @property
+    def verdict(self) -> str:
+        """Name what goes with false matches, in a line."""
+        if not self.trends:
+            return ""
+        trends = one_per_predictor(self.trends)[:N_IN_SUMMARY]
+        named = [trend["words"] + _both_rates(trend) for trend in trends]
+        return f"False matches go with {', and with '.join(named)}."
+
+    @property
+    def caution(self) -> str:
+        """Say why nothing was found."""
+        if self.trends or self.tests.empty or not self.rates["events"]:
+            return ""
+        if self.rates["events"] < FEW:
+            return "These are too few to test well."
+        if not self.counts["tested"]:
+            return f"Nothing could be tested: {'; '.join(self.untested)}."
+        return "No predictor was shown to go with them."
+
+    @cached_property
+    def grids(self) -> list[Grid]:
+        table = rows(self.tables, "false_matches_between", matcher=self.matcher)
+        columns = list(dict.fromkeys(row["column"] for row in table))
+        crossed = " × ".join(self.about["settings"]["cross"])
+        grids = []
+        for column in columns[:MAX_GROUP_COLUMNS] + [crossed] * (
+            crossed in columns[MAX_GROUP_COLUMNS:]
+        ):
+            own = [row | {"shade": self._shade(row)} for row in table if row["column"] == column]
+            cells = {(row["level"], row["other_level"]): row for row in own}
+            levels = list(dict.fromkeys([a for a, _ in cells] + [b for _, b in cells]))
+            cells |= {(b, a): row for (a, b), row in cells.items()}
+            grids.append(Grid(column, levels, cells, any(row["note"] for row in own)))
+        return grids
+
+    def _shade(self, cell: Row) -> str:
+        """Colour a rate whose interval excludes the overall one: a step for each doubling."""
+        overall = self.rates["rate"]
+        if cell["low"] is None or not overall or cell["low"] <= overall <= cell["high"]:
+            return ""
+        doublings = abs(math.log2(cell["rate"] / overall)) if cell["rate"] else N_SHADES
+        return f"{'b' if cell['rate'] > overall else 'a'}{min(N_SHADES, 1 + int(doublings))}"
+
+
+def section_type(about: Mapping[str, Any], question: str) -> type[Section]:
+    return FalseMatchSection if about["questions"][question]["kind"] == "false_match" else Section
+
+
+def _both_rates(trend: Mapping[str, Any]) -> str:
+    if trend["worse"] is None or trend["better"] is None:
+        return ""
+    has_two_values = trend["flag"] is not None or trend["view"] == "same"
+    worse, better = percent(trend["worse"]), percent(trend["better"])
+    others = "otherwise" if has_two_values else "at the other end"
+    return f" (a rate of about {worse}, against {better} {others})"
+
+
+def linked_summary(section: Section, sections: Sequence[Section]) -> list[tuple[str, str]]:
+    """Return what the summary adds under one matcher, each with the id of its place on the page."""
+    said = [
+        (own.verdict, "false-matches")
+        for own in sections
+        if isinstance(own, FalseMatchSection) and own.matcher == section.name
+    ]
+    said += [
+        (_gap(section, "groups", "failure"), "groups"),
+        (_gap(section, "false_matches", "false match"), "confused-groups"),
+    ]
+    return [(text, place) for text, place in said if text]
+
+
+def summary(section: Section, sections: Sequence[Section]) -> list[str]:
+    return [text for text, _ in linked_summary(section, sections)]
+
+
+def _gap(section: Section, table: str, event: str) -> str:
+    """Give the surest gap that stands out from chance, and name the columns of the others."""
+    gaps = rows(section.tables, "group_gaps", matcher=section.name, of=table)
+    gaps = [gap for gap in gaps if gap.get("stands_out")]
+    crossed = section.about["settings"]["cross"]
+    if any(gap["column"] in crossed for gap in gaps):  # Then their combination only repeats it.
+        gaps = [gap for gap in gaps if gap["column"] != " × ".join(crossed)]
+    if not gaps:
+        return ""
+    gap, *others = sorted(gaps, key=lambda gap: -(gap["ratio_low"] or 1))
+    said = (
+        f"The {event} rate differs by {gap['column']}: {percent(gap['highest_rate'])} for "
+        f"{gap['highest']}, against {percent(gap['lowest_rate'])} for {gap['lowest']}"
+    )
+    if gap["ratio"] is not None:
+        ratio, low, high = (number(gap[key], 2) for key in ("ratio", "ratio_low", "ratio_high"))
+        said += f" ({ratio} times as high, 95% interval {low} to {high})"
+    also = some([other["column"] for other in others], quoted=False)
+    return f"{said}. It also differs by {also}." if others else f"{said}."
+
+
+def how_many(section: FalseMatchSection) -> str:
+    rates = section.rates
+    rough = any(row["estimated"] for row in couples_shown(section.tables, section.matcher))
+    matches = count(rates["false_matches"], "false match", "false matches")
+    return (
+        f"{'About ' * rough}{matches} in {count(rates['comparisons'], 'comparison')} of different "
+        f"people ({percent(rates['rate'])})."
+    )
+
+
+def couples_shown(tables: Mapping[str, pd.DataFrame], matcher: str) -> list[Row]:
+    return rows(tables, "look_alikes", matcher=matcher)[:N_COUPLES_SHOWN]
+
+
+def confused_images(tables: Mapping[str, pd.DataFrame]) -> set[str]:
+    """Return the images whose faces this part of the report shows, if it may."""
+    if "look_alikes" not in tables:
+        return set()
+    couples = tables["look_alikes"].groupby("matcher").head(N_COUPLES_SHOWN)
+    images = tables["attracting_images"]
+    return {*couples["image"], *couples["other_image"], *images["image"], *images["impostor"]}
