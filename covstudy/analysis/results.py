@@ -12,11 +12,13 @@ from covstudy.analysis.conditions import conditions, example_images
 from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.decisions import Decided, decide
 from covstudy.analysis.evidence_files import Arrays, Tables
+from covstudy.analysis.false_match_results import false_match_headlines, false_match_tables
+from covstudy.analysis.non_mated import with_non_mated_pairs
 from covstudy.analysis.observations import Observations
 from covstudy.analysis.operating_points import operating_points
 from covstudy.analysis.protocol_rates import protocol_rates
 from covstudy.analysis.questions import Question
-from covstudy.analysis.screening import distinct_findings, screen
+from covstudy.analysis.screening import distinct_findings, score_findings, screen
 from covstudy.analysis.settings import Analysis
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.analysis.suspects import suspect_labels
@@ -29,10 +31,11 @@ def analyse(
     about: About, tables: Tables, arrays: Arrays, analysis: Analysis, workers: Workers
 ) -> tuple[About, Tables]:
     """Return a study's description and tables, with all results of this analysis and no other."""
-    decided = decide(about, tables, arrays, analysis)
+    decided = with_non_mated_pairs(decide(about, tables, arrays, analysis))
     seen = Observations(decided.about, decided.tables)
     results = result_tables(decided, seen, workers)
     questions = {question.name: _headline(question, seen) for question in seen.questions}
+    questions |= false_match_headlines(seen)
     about = decided.about | {"versions": versions(), "questions": questions}
     tables = decided.tables | {name: t for name, t in results.items() if t is not None}
     return with_verdicts(about, tables, analysis.gate), tables
@@ -68,6 +71,8 @@ def result_tables(
         subject_of = images.set_index("image")["subject"]
         tables |= protocol_rates(decided)
         tables |= {
+            "score_findings": stack(score_findings(q, tests[q.name]) for q in seen.failures),
+            **false_match_tables(decided, seen, workers),
             "thresholds": verification.thresholds(evidence, decisions),
             "det": verification.det_curves(evidence, decisions),
             "false_matches": verification.false_match_rates(

@@ -32,9 +32,9 @@ def figures(
         raise InputError("This study has no folder. Save it first, or give `out`.")
     folder = a.local_path(out or Path(study.folder or "") / store.FIGURES)
 
-    files, words = {}, study.glossary()
-    for number, question in enumerate(study.observations().questions, 1):
-        tests = study.screen[study.screen["question"] == question.name].dropna(subset="p")
+    files, words, seen = {}, study.glossary(), study.observations()
+    for number, question in enumerate(seen.all_questions, 1):
+        tests = seen.tests[seen.tests["question"] == question.name].dropna(subset="p")
         if tests.empty:
             continue
         panels = []

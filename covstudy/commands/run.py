@@ -26,6 +26,7 @@ from covstudy.matching.planning import taking_part, without_unusable
 from covstudy.matching.record import record
 from covstudy.matching.training import get_ready, training_set
 from covstudy.matching.trials import trial_tables
+from covstudy.render.false_matches import confused_images
 from covstudy.render.sections import images_shown
 from covstudy.study import Study, saved
 from covstudy.workers import start
@@ -130,6 +131,6 @@ def run(
         study = study.analysed(analysis, workers)
     if faces:
         names = study.images["image"]
-        shown = names[names.isin(images_shown(study.tables))]
+        shown = names[names.isin(images_shown(study.tables) | confused_images(study.tables))]
         study = replace(study, documents={"thumbnails": thumbnails(dataset, measured, shown)})
     return saved(study, out)

@@ -101,7 +101,7 @@ def test_a_table_replaces_only_our_untouched_output(folder, drawn, tmp_path, com
 
 
 def test_untouched_figures_leave_with_their_study(run, folder, caplog):
-    top, heat_map = covstudy.figures(folder, top=1, format="svg")
+    top, heat_map, *_ = covstudy.figures(folder, top=1, format="svg")
     covstudy.diagnose(folder)
     assert heat_map.exists()
     top.write_text("mine")
