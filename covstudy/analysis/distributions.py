@@ -40,12 +40,16 @@ class Distribution:
     counts: NDArray[np.intp]
     boxes: Floats
     unit: str = ""
+    weights: tuple[float, float] = (1, 1)  # How many comparisons a pair of each group stands for.
 
     @property
     def rates(self) -> Floats:
         """The share of group B in each bin, or NaN where too few pairs make it mere noise."""
         sizes = self.counts.sum(axis=0)
-        return self.counts[1] / np.where(sizes >= MIN_FOR_RATE, sizes, np.nan)
+        if self.weights[0] > 1:  # A sample of group A is then nearly all of the denominator.
+            sizes = self.counts[0]
+        a, b = self.counts * np.array(self.weights)[:, None]
+        return b / np.where(sizes >= MIN_FOR_RATE, a + b, np.nan)
 
 
 def cards(questions: Sequence[Question], screen: pd.DataFrame) -> list[tuple[dict, Distribution]]:
@@ -67,6 +71,8 @@ def distribution_of(question: Question, test: Mapping) -> Distribution:
     """Describe the values behind one row of `screen.csv`."""
     predictor, view = test["predictor"], test["view"]
     distribution = describe(question.values((predictor, view)), question.in_a)
+    weight_a, weight_b = (question.weight[side].mean() for side in (question.in_a, ~question.in_a))
+    distribution = replace(distribution, weights=(weight_a, weight_b))
     if predictor in question.features.dates:
         return replace(distribution, unit="days" if view in DIFFERENCE_VIEWS else "date")
     return distribution

@@ -13,6 +13,7 @@ VIEW_WORDS = {
     "min": "lower of the two",
     "max": "higher of the two",
     "absdiff": "size of the difference",
+    "same": "same in both",
     "value": "",
 }
 
@@ -72,6 +73,7 @@ class KindWords(NamedTuple):
 
 KIND_WORDS = {
     "failure": KindWords("Success", "Failure", "fail", "failure", "Predicting failure of {0}"),
+    "false_match": KindWords("Sample of the rest", "False match", "match", "false matches", ""),
     "versus": KindWords(
         "Only {0} right",
         "Only {1} right",

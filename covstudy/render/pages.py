@@ -10,10 +10,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covstudy.errors import some
-from covstudy.render import charts, det, headlines, wording
+from covstudy.render import charts, det, false_matches, headlines, wording
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
-from covstudy.render.sections import FACE_LAYERS, Section, rows
+from covstudy.render.sections import FACE_LAYERS, rows
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -51,7 +51,7 @@ def _fill(
     **more: Any,
 ) -> str:
     sections = [
-        Section(number, name, about, tables, words, cards)
+        false_matches.section_type(about, name)(number, name, about, tables, words, cards)
         for number, name in enumerate(about.get("questions", ()), 1)
     ]
     name = f"{TEMPLATES.get(about['kind'], about['kind'])}.{form}.jinja"
@@ -78,6 +78,7 @@ def _environment(escape: bool) -> Environment:
         "det": det,
         "headlines": headlines,
         "wording": wording,
+        "false_matches": false_matches,
         "VIEW_WORDS": VIEW_WORDS,
         "FACE_LAYERS": FACE_LAYERS,
     }

@@ -11,7 +11,7 @@ import pandas as pd
 from covstudy.analysis.features import THESIS_VIEWS
 from covstudy.analysis.questions import KINDS
 from covstudy.analysis.significance import ALPHA
-from covstudy.render import conditions_in_words, wording
+from covstudy.render import conditions_in_words, weaker_scores, wording
 from covstudy.render.charts import card_plot
 from covstudy.render.glossary import VIEW_WORDS, Glossary, KindWords, kind_words
 from covstudy.render.numbers import in_unit
@@ -118,6 +118,7 @@ class Section:
             "tested": len(tested),
             "found": int((tested["q"] < ALPHA).sum()),
             "conditions": len(self.conditions),
+            "score_tested": int(self.tests.filter(["p_score"]).count().sum()),
             "thesis": len(thesis),
             "thesis_tested": int(thesis["t"].notna().sum()),
             "thesis_found": int((thesis[THESIS_TESTS].min(axis=1) < ALPHA).sum()),
@@ -129,6 +130,7 @@ class Section:
         """What the summary adds to the findings, on the page and in a terminal."""
         said = [
             wording.caution(self.name, self.about, self.counts, self.untested),
+            weaker_scores.remark(self, rows(self.tables, "score_findings", question=self.name)),
             wording.unmeasured(self.name, self.about),
             wording.suspects(len(rows(self.tables, "suspects", matcher=self.name))),
         ]

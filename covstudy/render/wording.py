@@ -83,6 +83,7 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
     if (
         about["kind"] == "run"
         and "weakest" not in about["settings"]
+        and not counts["score_tested"]
         and min(n_a, n_b) < 0.1 * rates["pairs"]
     ):
         weakest = " To study its weakest pairs instead, use `covstudy analyze` with --weakest 0.1."

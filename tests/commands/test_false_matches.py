@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covstudy
+from covstudy.analysis.distributions import distribution_of
 
 FORMS = ["embeddings", "list", "roles"]
 
@@ -127,6 +128,8 @@ def test_a_persons_category_is_seen_on_both_sides(study, them):
     assert (best["predictor"], best["view"]) == ("sex=m", "max")
     expected = matches[~them.mated & women & women[:, None]].mean()
     assert best["low_rate"] == pytest.approx(expected, rel=0.1)
+    card = distribution_of(study.observations().false_matches[0], best)
+    assert card.rates[0] == pytest.approx(best["low_rate"])
 
 
 def test_the_summary_names_findings_and_real_gaps_only(study):

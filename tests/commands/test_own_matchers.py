@@ -40,7 +40,10 @@ def test_embeddings_similarities_and_distances_agree_with_a_literal_count(people
         assert_allclose(row[["threshold", "fmr", "fnmr"]].astype(float), expected)
         assert (row["impostors"], row["sampled"]) == (72 * 66, 0)
     assert_array_equal(study.pairs["screened"], probe < target)
-    assert list(study.about["questions"]) == ["e", "s", "d", "e vs s", "e vs d", "s vs d"]
+    assert list(study.about["questions"]) == [
+        *("e", "s", "d", "e vs s", "e vs d", "s vs d"),
+        *(f"{name} false matches" for name in "esd"),
+    ]
     assert "too few" not in notes(study)
     assert study.screen.empty
     assert "There is nothing to test" in study.html()
@@ -186,11 +189,12 @@ def test_scores_that_point_the_wrong_way_are_refused(people):
 
 
 @pytest.mark.parametrize(("noise", "any_failure"), [(0.01, False), (0.7, True)])
-def test_too_few_failures_name_the_weakest_option(people, noise, any_failure):
+def test_with_too_few_failures_the_scores_speak(people, noise, any_failure):
     them = people(noise=noise)
     study = covstudy.run(embeddings={"m": them.embeddings}, metadata=them.table, fmr=0.01)
     assert study.pairs["m.success"].all() != any_failure
-    assert "--weakest" in study.html()
+    assert "goes with weaker scores: higher blur" in study.html()
+    assert "--weakest" not in study.html()
 
 
 def test_a_matcher_that_never_succeeds_gets_a_report(people):
