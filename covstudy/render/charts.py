@@ -16,7 +16,7 @@ from covstudy.render.numbers import date, is_missing, number
 # A card's plot, in units of its view box: 600 wide, with the rates above 0 and the rest to 250.
 CARD_LEFT, CARD_WIDTH, CARD_BASE, CARD_HEIGHT = 20, 560, 140, 116
 RATE_BASE, RATE_HEIGHT = -10, 70
-RATE_TOPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
+RATE_TOPS = (1e-5, 1e-4, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
 FEW_IN_BIN = 30
 HALF_DIGIT_WIDTH = 6
 BOX_MIDDLES, BOX_HALF_HEIGHT = (164, 194), 10

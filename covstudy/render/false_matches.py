@@ -13,7 +13,7 @@ from covstudy.errors import some
 from covstudy.render.numbers import count, number, percent
 from covstudy.render.sections import MAX_GROUP_COLUMNS, Row, Section, rows
 from covstudy.render.weaker_scores import one_per_predictor, trend_in
-from covstudy.render.wording import FEW, Sentence
+from covstudy.render.wording import FEW
 
 N_COUPLES_SHOWN = 10
 N_IN_SUMMARY = 2
@@ -45,12 +45,7 @@ class FalseMatchSection(Section):
     @cached_property
     def counts(self) -> dict[str, int]:
         tested, found = int(self.tests["p"].count()), int((self.tests["q"] < ALPHA).sum())
-        return {"tested": tested, "found": found, "score_tested": 0, "thesis": 0}
-
-    @cached_property
-    def findings(self) -> list[tuple[Row, Sentence]]:
-        """None for the summary's list, which is about mated pairs. See `trends`."""
-        return []
+        return {"tested": tested, "found": found, "conditions": 0, "score_tested": 0, "thesis": 0}
 
     @cached_property
     def trends(self) -> list[Row]:
