@@ -29,6 +29,10 @@ EmbeddingSources: TypeAlias = Mapping[str, TableSource | Labelled | Mapping[str,
 ScoreSources: TypeAlias = Mapping[str, TableSource | Labelled] | Strings
 Engine: TypeAlias = str | bic.Engine
 Engines: TypeAlias = Engine | Sequence[Engine] | Mapping[str, Engine]
+ModelFunction: TypeAlias = Callable[[NDArray[np.uint8]], ArrayLike | None]
+Model: TypeAlias = str | ModelFunction
+Models: TypeAlias = Model | Sequence[Model] | Mapping[str, Model]
+Factors: TypeAlias = Mapping[str, ArrayLike | None] | Strings
 PredictorFunctions: TypeAlias = Mapping[str, Callable[[NDArray], float]]
 
 

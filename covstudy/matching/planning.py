@@ -44,7 +44,7 @@ def taking_part(
         if other in dataset.marks:
             roles.setdefault(role, ~dataset.marks[other])
     dataset = replace(dataset, marks=roles)
-    _check_engines(dataset, [matcher for matcher in matchers if matcher.is_trained])
+    _check_photos(dataset, [matcher for matcher in matchers if matcher.needs_photos])
     has_role = dataset.marked("probe", True) | dataset.marked("gallery", True)
     if not np.all([has_role, *(e >= 0 for e in dataset.entries.values())], axis=0).any():
         raise InputError(
@@ -160,14 +160,15 @@ def _notes_on_probes_without_mate(dataset: Dataset, protocol: Protocol) -> list[
     ]
 
 
-def _check_engines(dataset: Dataset, engines: Sequence[Matcher]) -> None:
-    if engines and not dataset.has_file.any():
-        raise InputError(f"--matcher {engines[0].name} needs the images. Give them as SOURCE.")
-    if engines and dataset.marked("template", False).any():
-        raise InputError(
-            f"Your scores compare with enrolled models, for which --matcher {engines[0].name} has "
-            "no images. Study the two apart."
-        )
+def _check_photos(dataset: Dataset, needing: Sequence[Matcher]) -> None:
+    for named in (f"{matcher.option} {matcher.name}" for matcher in needing):
+        if not dataset.has_file.any():
+            raise InputError(f"{named} needs the images. Give them as SOURCE.")
+        if dataset.marked("template", False).any():
+            raise InputError(
+                f"Your scores compare with enrolled models, for which {named} has no images. "
+                "Study the two apart."
+            )
 
 
 def _everything(dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:

@@ -6,7 +6,7 @@ from covstudy.about import About, Counts, Settings, new_about
 from covstudy.arguments import as_list
 from covstudy.imagestats.measurements import Measurements
 from covstudy.inputs import Dataset, Reading, shareable
-from covstudy.matching.matchers import METRICS, EmbeddingMatcher
+from covstudy.matching.matchers import METRICS, EmbeddingMatcher, ModelMatcher
 from covstudy.matching.planning import protocol_notes
 from covstudy.matching.training import ReadyMatchers
 
@@ -20,7 +20,7 @@ def record(
     seed: int,
 ) -> About:
     recipe, protocol = measured.recipe, ready.protocol
-    metrics = (item.metric for item in ready.matchers if isinstance(item, EmbeddingMatcher))
+    metrics = (m.metric for m in ready.matchers if isinstance(m, EmbeddingMatcher | ModelMatcher))
     settings = Settings(
         seed=seed,
         aligned=recipe.aligned,
