@@ -189,8 +189,8 @@ def _holds(path: Path, table: pd.DataFrame) -> bool:
 
 
 def _digest_of_tests(folder: Path) -> str | None:
-    path = folder / "screen.csv"
-    return digest(path) if path.is_file() else None
+    paths = [folder / "screen.csv", folder / "response.csv"]
+    return next((digest(path) for path in paths if path.is_file()), None)
 
 
 def _remove_figures(folder: Path) -> None:

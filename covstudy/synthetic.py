@@ -93,6 +93,13 @@ def draw_faces(
     return files, rows
 
 
+def draw_portrait() -> tuple[NDArray, NDArray]:
+    """Return one upright head at the scale of an aligned face, and its eyes as (x1, y1, x2, y2)."""
+    rng, corner = np.random.default_rng(1), np.array([45, 40])
+    sheet = _pose(_new_person(rng), False, rng)[corner[1] : 280, corner[0] : 235]
+    return sheet, (_EYES + _SHEET_ORIGIN - corner).ravel()
+
+
 def _new_person(rng: np.random.Generator) -> _Person:
     between = rng.uniform
     skin, hair = round(between(140, 190)), between(30, 90)

@@ -10,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covstudy.errors import some
-from covstudy.render import charts, det, false_matches, headlines, wording
+from covstudy.render import charts, det, false_matches, headlines, tolerances, wording
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
 from covstudy.render.sections import FACE_LAYERS, rows
@@ -28,7 +28,11 @@ def page(
     words: Glossary,
 ) -> str:
     """Return the report as one HTML page that needs no other file."""
-    return _fill("html", about, tables, words, cards, thumbnails=documents.get("thumbnails", {}))
+    pictures = {
+        "thumbnails": documents.get("thumbnails", {}),
+        "specimen": documents.get("specimen"),
+    }
+    return _fill("html", about, tables, words, cards, **pictures)
 
 
 def summary(about: Mapping[str, Any], tables: Tables, words: Glossary) -> str:
@@ -77,6 +81,7 @@ def _environment(escape: bool) -> Environment:
         "charts": charts,
         "det": det,
         "headlines": headlines,
+        "tolerances": tolerances,
         "wording": wording,
         "false_matches": false_matches,
         "VIEW_WORDS": VIEW_WORDS,
