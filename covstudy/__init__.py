@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from covstudy.commands.export import export
     from covstudy.commands.figures import figures
     from covstudy.commands.measure import measure
+    from covstudy.commands.perturb import perturb
     from covstudy.commands.predict import predict
     from covstudy.commands.report import report
     from covstudy.commands.run import run
@@ -37,6 +38,7 @@ __all__ = [
     "figures",
     "load",
     "measure",
+    "perturb",
     "predict",
     "report",
     "run",

@@ -83,6 +83,17 @@ class Gate(TypedDict):
     matches_more: list[str]
 
 
+class Experiment(TypedDict):
+    """What `perturb` drew, and what that sample can show."""
+
+    tolerance: float
+    probes: int
+    subjects: int
+    pairs: int
+    eye_distance: float  # The probes' median, in pixels.
+    least_rise_high: float  # `rise_high` where no pair changes.
+
+
 class About(TypedDict, total=False):
     kind: Required[str]  # The command that made the study.
     versions: Required[dict[str, str]]
@@ -107,6 +118,7 @@ class About(TypedDict, total=False):
     probe_sets: dict[str, dict[str, int]]
     permutation: dict[str, Any]
     levels: dict[str, list]
+    experiment: Experiment
 
 
 def new_about(

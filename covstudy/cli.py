@@ -115,6 +115,7 @@ def run(
     pixels: o.Pixels = "aligned",
     matcher: o.Matcher = None,
     embeddings: o.Embeddings = None,
+    model: o.Model = None,
     metric: o.Metric = "cosine",
     similarities: o.Similarities = None,
     distances: o.Distances = None,
@@ -235,7 +236,7 @@ def figures(
     format: Annotated[str, o.option("format", "pdf|svg|png")] = "pdf",
     out: Annotated[Path | None, o.option("figures.out", "DIR")] = None,
 ) -> None:
-    """Draw a study's top predictors and heat maps for publication."""
+    """Draw a study's top predictors and heat maps, or an experiment's curves, for publication."""
 
 
 @command
@@ -272,6 +273,40 @@ def predict(
 
 
 @command
+def perturb(
+    source: o.Source,
+    out: o.OutFolder,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    detector: o.Detector = None,
+    aligned: o.Aligned = False,
+    matcher: o.Matcher = None,
+    model: o.Model = None,
+    metric: o.Metric = "cosine",
+    probes: o.Probes = None,
+    gallery: o.Gallery = None,
+    train: o.Train = None,
+    shrink: o.Shrink = 5,
+    rank: o.Rank = None,
+    fmr: Annotated[list[float] | None, o.option("perturb.fmr", "X", o.SUCCESS)] = None,
+    threshold: o.Threshold = None,
+    factor: o.Factor = None,
+    tolerance: o.Tolerance = 0.05,
+    sample: o.Sample = 200,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+    open: o.Open = False,
+) -> None:
+    """Blur, shrink, compress, darken or cover the probes, and find what a matcher tolerates.
+
+    Unless you bring a model or name an engine, it studies pca-euclidean and bayesian-ml.
+    """
+
+
+@command
 def evaluate(
     out: o.OutFolder,
     source: o.OptionalSource = None,
@@ -283,6 +318,7 @@ def evaluate(
     aligned: o.Aligned = False,
     matcher: o.Matcher = None,
     embeddings: o.Embeddings = None,
+    model: o.Model = None,
     metric: o.Metric = "cosine",
     similarities: o.Similarities = None,
     distances: o.Distances = None,

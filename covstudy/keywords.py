@@ -72,7 +72,12 @@ KEYWORDS = {
         "Or a `bic.Engine`, of which a copy is trained. A mapping gives each a name.",
     ),
     "embeddings": Keyword("Your matcher's embeddings. Repeatable.", NAMED.format("vectors")),
-    "metric": Keyword("How embeddings are compared: cosine or euclidean."),
+    "model": Keyword(
+        "Your function, which we call with each RGB photo as a uint8 array. It returns a vector, "
+        "or None for no face. Repeatable.",
+        "Give the function itself, or a mapping from the name to one.",
+    ),
+    "metric": Keyword("How embeddings and a model's vectors are compared: cosine or euclidean."),
     "similarities": Keyword("Your scores, if higher is more alike.", NAMED.format("matrix")),
     "distances": Keyword("Your scores, if lower is more alike.", NAMED.format("matrix")),
     "columns": Keyword("Which columns of a list of scores are the probe, target, score or label."),
@@ -115,6 +120,18 @@ KEYWORDS = {
     "success": Keyword("The outcome's value for success. Needless for 1/0, true/false, yes/no."),
     "subject": Keyword("The column of clusters. Default: subject, else one per row."),
     "adjust": Keyword("Also adjust the odds ratios for this column. Repeatable."),
+    # Degrading photos.
+    "perturb.fmr": Keyword(
+        "Success is a match at the clean photos' threshold for this false match rate. Default "
+        "0.001 for a model."
+    ),
+    "factor": Keyword(
+        "A degradation, perhaps with its levels: blur, resolution, jpeg, noise, gain, side-light "
+        "or cover. Repeatable. Default: all.",
+        "Or a mapping from the name to its levels.",
+    ),
+    "tolerance": Keyword("The rise in the failure rate that a limit allows."),
+    "sample": Keyword("How many probes to degrade, spread over the subjects."),
     # The thesis's experiments.
     "trials": Keyword("Permutation trials."),
     "size": Keyword("Training subjects. Default: 64 and 16, or fewer in a small set."),

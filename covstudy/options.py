@@ -8,6 +8,7 @@ import typer
 from covstudy.keywords import KEYWORDS
 
 IMAGES, MATCHERS, SUCCESS, RUNNING = "Images", "Matchers", "What counts", "Running"
+EXPERIMENT = "The experiment"
 FACTORS = "Factors: repeat an option for each level. The first is the reference"
 
 
@@ -40,6 +41,7 @@ Pixels = Annotated[str, option("pixels", "aligned|normalized", IMAGES)]
 
 Matcher = Annotated[list[str] | None, option("matcher", "NAME", MATCHERS)]
 Embeddings = Annotated[list[str] | None, option("embeddings", "NAME=FILE", MATCHERS)]
+Model = Annotated[list[str] | None, option("model", "NAME=FILE.py:FUNCTION", MATCHERS)]
 Metric = Annotated[str, option("metric", "cosine|euclidean", MATCHERS)]
 Similarities = Annotated[list[str] | None, option("similarities", "NAME=FILE", MATCHERS)]
 Distances = Annotated[list[str] | None, option("distances", "NAME=FILE", MATCHERS)]
@@ -59,6 +61,10 @@ Weakest = Annotated[float | None, option("weakest", "SHARE", SUCCESS)]
 PairsPerSubject = Annotated[str | None, option("pairs_per_subject", "N|all", SUCCESS)]
 Cross = Annotated[str | None, option("cross", "COL,COL", SUCCESS)]
 Where = Annotated[str | None, option("where", "EXPR", SUCCESS)]
+
+Factor = Annotated[list[str] | None, option("factor", "NAME[=LEVEL,…]", EXPERIMENT)]
+Tolerance = Annotated[float, option("tolerance", "SHARE", EXPERIMENT)]
+Sample = Annotated[int, option("sample", "N", EXPERIMENT)]
 
 Size = Annotated[list[int] | None, option("size", "N", FACTORS)]
 Cutoff = Annotated[list[str] | None, option("cutoff", "default|N|SHARE|eSHARE", FACTORS)]

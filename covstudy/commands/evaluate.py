@@ -9,6 +9,7 @@ from covstudy.imagestats.recipes import DEFAULT_SHRINK, make_recipe, with_frames
 from covstudy.inputs import Reading, read_dataset
 from covstudy.keywords import documented
 from covstudy.matching.defaults import with_ebgm_if_quick
+from covstudy.matching.embedding import embed_photos
 from covstudy.matching.matchers import choose_matchers, files_of, frames_of
 from covstudy.matching.permutation import permute
 from covstudy.matching.planning import taking_part, without_unusable
@@ -38,6 +39,7 @@ def evaluate(
     aligned: bool = False,
     matcher: a.Engines | None = None,
     embeddings: a.EmbeddingSources | None = None,
+    model: a.Models | None = None,
     metric: str = "cosine",
     similarities: a.ScoreSources | None = None,
     distances: a.ScoreSources | None = None,
@@ -61,11 +63,11 @@ def evaluate(
     seed, trials = a.at_least(0, "--seed", seed), a.at_least(1, "--trials", trials)
     refuse_beyond(MAX_TRIALS, trials, "trials", "--trials", "Give fewer.")
     matchers = choose_matchers(
-        matcher, embeddings, similarities, distances, metric, THESIS_ENGINES, columns
+        matcher, embeddings, similarities, distances, metric, THESIS_ENGINES, columns, model
     )
     has_engines = any(item.is_trained for item in matchers)
     reading = Reading(images, subject_pattern, exclude, eyes)
-    if source is None and not has_engines:
+    if source is None and not any(item.needs_photos for item in matchers):
         why = "applies to images. Give them as SOURCE, or leave it out."
         a.refuse_given(why, images=images is not None, eyes=eyes is not None, aligned=aligned)
         a.refuse_given(why, detector=detector is not None)
@@ -81,6 +83,7 @@ def evaluate(
             matchers, dataset = with_ebgm_if_quick(matchers, dataset, training)
         measured = measure_images(dataset, with_frames(recipe, frames_of(matchers)), workers)
         dataset, measured = without_unusable(dataset, measured, matchers)
+        matchers, dataset = embed_photos(matchers, dataset, measured, workers)
         ready = get_ready(matchers, dataset, measured, training, seed, workers)
 
         rule, in_gallery, probe_sets = choose_roles(dataset, ready.protocol)

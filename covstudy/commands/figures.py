@@ -1,6 +1,8 @@
 """`figures`: a study's charts, drawn for a paper."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from covstudy import arguments as a
 from covstudy import folders, store
@@ -8,6 +10,9 @@ from covstudy.analysis.distributions import distribution_of
 from covstudy.errors import InputError
 from covstudy.keywords import documented
 from covstudy.study import WITH_PREDICTORS, Study, as_study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FIGURE_FORMATS = ("pdf", "svg", "png")
 MAX_PANELS = 24
@@ -19,11 +24,13 @@ def figures(
 ) -> list[Path]:
     """Draw each question's top predictors, like the thesis's figures 5.2 and 5.3, and a heat map.
 
+    For a study by `perturb`, draw its curves and what covering each region costs.
     They go into `out`, by default the folder "figures" of the study. Returns their paths.
     """
-    from covstudy.render import publication as draw
+    from covstudy.render.publication import encode
+    from covstudy.render.response_figures import response_figures
 
-    study, format = as_study(study, *WITH_PREDICTORS), format.lower()
+    study, format = as_study(study, *WITH_PREDICTORS, "perturb"), format.lower()
     if format not in FIGURE_FORMATS:
         raise InputError(f"--format is {format}. Choose from {', '.join(FIGURE_FORMATS)}.")
     if a.at_least(1, "--top", top) > MAX_PANELS:
@@ -32,7 +39,19 @@ def figures(
         raise InputError("This study has no folder. Save it first, or give `out`.")
     folder = a.local_path(out or Path(study.folder or "") / store.FIGURES)
 
-    files, words, seen = {}, study.glossary(), study.observations()
+    is_experiment = study.about["kind"] == "perturb"
+    drawn = response_figures(study.about, study.tables) if is_experiment else _of_tests(study, top)
+    files = {f"{stem}.{format}": encode(figure, format) for stem, figure in drawn}
+    if not files:
+        raise InputError("No predictor of this study could be tested, so there is nothing to draw.")
+    folders.publish(folder, files)
+    return [folder / name for name in files]
+
+
+def _of_tests(study: Study, top: int) -> Iterator[tuple[str, "Figure"]]:
+    from covstudy.render import publication as draw
+
+    words, seen = study.glossary(), study.observations()
     for number, question in enumerate(seen.all_questions, 1):
         tests = seen.tests[seen.tests["question"] == question.name].dropna(subset="p")
         if tests.empty:
@@ -41,11 +60,5 @@ def figures(
         for test in tests.head(top).to_dict("records"):
             panels.append((test, distribution_of(question, test)))
         stem = draw.file_stem(number, question.name)
-        top_figure = draw.top_predictors(panels, question, words)
-        files[f"{stem}-top.{format}"] = draw.encode(top_figure, format)
-        heat_map = draw.heat_map(tests, question, words)
-        files[f"{stem}-heatmap.{format}"] = draw.encode(heat_map, format)
-    if not files:
-        raise InputError("No predictor of this study could be tested, so there is nothing to draw.")
-    folders.publish(folder, files)
-    return [folder / name for name in files]
+        yield f"{stem}-top", draw.top_predictors(panels, question, words)
+        yield f"{stem}-heatmap", draw.heat_map(tests, question, words)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from covstudy import arguments as a
-from covstudy.analysis.criteria import AtFMR, Rank, criterion_in
 from covstudy.analysis.levels import with_crossed
 from covstudy.analysis.settings import Analysis
 from covstudy.destinations import check_study_folder
@@ -20,8 +19,15 @@ from covstudy.imagestats.thumbnails import thumbnails
 from covstudy.inputs import Reading, read_dataset, with_metadata
 from covstudy.keywords import documented
 from covstudy.matching.coverage import count_left_out
+from covstudy.matching.embedding import embed_photos
 from covstudy.matching.match import match
-from covstudy.matching.matchers import choose_matchers, files_of, frames_of, scales_of
+from covstudy.matching.matchers import (
+    DEFAULT_ENGINES,
+    choose_criterion,
+    choose_matchers,
+    files_of,
+    frames_of,
+)
 from covstudy.matching.planning import taking_part, without_unusable
 from covstudy.matching.record import record
 from covstudy.matching.training import get_ready, training_set
@@ -30,9 +36,6 @@ from covstudy.render.false_matches import confused_images
 from covstudy.render.sections import images_shown
 from covstudy.study import Study, saved
 from covstudy.workers import start
-
-DEFAULT_ENGINES = ["pca-euclidean", "bayesian-ml"]
-DEFAULT_FMR = 0.001
 
 
 @documented
@@ -50,6 +53,7 @@ def run(
     cross: a.Strings | None = None,
     matcher: a.Engines | None = None,
     embeddings: a.EmbeddingSources | None = None,
+    model: a.Models | None = None,
     metric: str = "cosine",
     similarities: a.ScoreSources | None = None,
     distances: a.ScoreSources | None = None,
@@ -80,19 +84,14 @@ def run(
     read = [source, eyes, metadata, embeddings, similarities, distances, probes, gallery, train]
     check_study_folder(out, "run", [*read, pairs])
     matchers = choose_matchers(
-        matcher, embeddings, similarities, distances, metric, DEFAULT_ENGINES, columns
+        matcher, embeddings, similarities, distances, metric, DEFAULT_ENGINES, columns, model
     )
     asked = {"rank": rank, "fmr": fmr, "threshold": threshold, "weakest": weakest}
-    criterion = criterion_in(asked, scales_of(matchers, metric))
-    is_trained = [item.is_trained for item in matchers]
-    criterion = criterion or (Rank(1) if all(is_trained) and pairs is None else AtFMR(DEFAULT_FMR))
-    criterion.check(True, [item.name for item in matchers if not item.gives_scores])
-    for item in matchers:
-        criterion.check_range(item.name, *item.distance_range)
+    criterion = choose_criterion(asked, matchers, metric, is_listed=pairs is not None)
     analysis = Analysis.of(criterion, pairs_per_subject, cross, seed)
     analysis = analysis.gated(gate, [item.name for item in matchers])
     reading = Reading(images, subject_pattern, exclude, eyes)
-    if source is None and not any(is_trained):
+    if source is None and not any(item.needs_photos for item in matchers):
         a.refuse_given(
             "applies to images. Give them as SOURCE, or leave it out.",
             images=images is not None,
@@ -115,6 +114,7 @@ def run(
 
         measured = measure_images(dataset, recipe, workers)
         dataset, measured = without_unusable(dataset, measured, matchers)
+        matchers, dataset = embed_photos(matchers, dataset, measured, workers)
 
         ready = get_ready(matchers, dataset, measured, training, analysis.seed, workers)
         criterion.check(ready.protocol.has_ranks, [])

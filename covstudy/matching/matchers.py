@@ -1,26 +1,38 @@
-"""One interface over the built-in engines, the user's embeddings and the user's scores."""
+"""One interface over the built-in engines, and the user's embeddings, scores and models."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import bic
 from covstudy import inputs
-from covstudy.arguments import EmbeddingSources, Engines, ScoreSources, as_list, named_sources
+from covstudy.analysis.criteria import AtFMR, Criterion, Rank, criterion_in
+from covstudy.arguments import (
+    EmbeddingSources,
+    Engines,
+    ModelFunction,
+    Models,
+    ScoreSources,
+    as_list,
+    named_sources,
+)
 from covstudy.arrays import Floats, Indices
 from covstudy.errors import InputError
 from covstudy.imagestats.measurements import Measurements
 from covstudy.inputs import Dataset
 from covstudy.matching.comparers import Comparer, ScoreList, Vectors
 from covstudy.matching.protocol import Protocol
+from covstudy.matching.users_code import named_functions
 from covstudy.scales import Scale
 
+DEFAULT_ENGINES = ["pca-euclidean", "bayesian-ml"]
+DEFAULT_FMR = 0.001
 METRICS = ("cosine", "euclidean")
 # Past this many multiplications, embeddings are compared in single precision, at twice the speed.
 DOUBLE_PRECISION_WORK = 5e10
@@ -38,6 +50,7 @@ class Matcher(ABC):
     name: str
     option: ClassVar[str]  # The option that brings it, which `study.json` records.
     is_trained: ClassVar[bool] = False
+    needs_photos: ClassVar[bool] = False
 
     @property
     def gives_scores(self) -> bool:
@@ -81,7 +94,7 @@ class EngineMatcher(Matcher):
 
     engine: bic.Engine
     option = "--matcher"
-    is_trained = True
+    is_trained = needs_photos = True
 
     @property
     def gives_scores(self) -> bool:
@@ -131,8 +144,7 @@ class EmbeddingMatcher(Matcher):
         training: TrainingSet | None,
     ) -> Comparer:
         given = self.embeddings.vectors
-        work = len(dataset) ** 2 * given.shape[1]
-        precision = np.float64 if work < DOUBLE_PRECISION_WORK else np.float32
+        precision = _precision(len(dataset), given.shape[1])
         vectors: NDArray = given[dataset.entries[self.name]].astype(precision, copy=False)
         vectors[dataset.entries[self.name] < 0] = 0
         usable = np.asarray(vectors.any(axis=1))
@@ -141,6 +153,36 @@ class EmbeddingMatcher(Matcher):
                 f"Every embedding in {self.embeddings.name} is empty or zero. Make them again."
             )
         return Vectors(vectors, usable, partial(bic.vector_scorer, metric=self.metric))
+
+
+@dataclass(frozen=True)
+class ModelMatcher(Matcher):
+    """The user's function. `embed_photos` gives it `vectors`, with zeros where it gave none."""
+
+    function: ModelFunction
+    metric: str
+    vectors: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    option = "--model"
+    needs_photos = True
+
+    @property
+    def distance_range(self) -> tuple[float, float]:
+        return (-1, 1) if self.metric == "cosine" else (0, np.inf)
+
+    def comparer(
+        self,
+        dataset: Dataset,
+        measured: Measurements,
+        protocol: Protocol,
+        training: TrainingSet | None,
+    ) -> Comparer:
+        vectors = self.vectors.astype(_precision(*self.vectors.shape), copy=False)
+        usable = np.asarray(vectors.any(axis=1))
+        return Vectors(vectors, usable, partial(bic.vector_scorer, metric=self.metric))
+
+
+def _precision(n_images: int, length: int) -> type[np.floating]:
+    return np.float64 if n_images**2 * length < DOUBLE_PRECISION_WORK else np.float32
 
 
 @dataclass(frozen=True)
@@ -219,12 +261,16 @@ def choose_matchers(
     metric: str,
     default: Sequence[str],
     columns: str | None = None,
+    models: Models | None = None,
 ) -> list[Matcher]:
     """Read the matchers that the options name, engines first, or take the `default` engines."""
     if metric not in METRICS:
         raise InputError(f"--metric is {metric}. Give {' or '.join(METRICS)}.")
-    if metric != METRICS[0] and not embeddings:
-        raise InputError("--metric says how --embeddings are compared. Give some, or leave it out.")
+    if metric != METRICS[0] and not (embeddings or models):
+        raise InputError(
+            "--metric says how --embeddings are compared, or a --model's vectors. Give one of "
+            "those, or leave it out."
+        )
     if columns and not (similarities or distances):
         raise InputError("--columns applies to a list of scores. Give one, or leave it out.")
     own: list[Matcher] = [
@@ -234,9 +280,26 @@ def choose_matchers(
     for kind, named in ((SimilarityMatcher, similarities), (DistanceMatcher, distances)):
         for name, source in named_sources(kind.option, named):
             own.append(kind(name, inputs.read_scores(source, columns, name)))
+    own += [ModelMatcher(name, function, metric) for name, function in named_functions(models)]
     matchers = [*_engines(matcher or ([] if own else default)), *own]
     _check_names([item.name for item in matchers])
     return matchers
+
+
+def choose_criterion(
+    asked: Mapping[str, Any], matchers: Sequence[Matcher], metric: str, is_listed: bool = False
+) -> Criterion:
+    """Return the criterion that the options name, or the default, if it can judge these matchers.
+
+    A study that `is_listed` makes only some comparisons, and so has no ranks by default.
+    """
+    by_rank = all(item.is_trained for item in matchers) and not is_listed
+    criterion = criterion_in(asked, scales_of(matchers, metric))
+    criterion = criterion or (Rank(1) if by_rank else AtFMR(DEFAULT_FMR))
+    criterion.check(True, [item.name for item in matchers if not item.gives_scores])
+    for item in matchers:
+        criterion.check_range(item.name, *item.distance_range)
+    return criterion
 
 
 def frames_of(matchers: Sequence[Matcher]) -> dict[str, bic.Frame]:
@@ -269,7 +332,7 @@ def _engine(given: str | bic.Engine) -> bic.Engine:
     if not isinstance(given, str) or given not in bic.ENGINES:
         raise InputError(
             f"--matcher {given} is not a built-in engine. Choose from {', '.join(bic.ENGINES)}; "
-            "or bring your own with --embeddings, --similarities or --distances."
+            "or bring your own with --model, --embeddings, --similarities or --distances."
         )
     return bic.ENGINES[given]()
 

@@ -1,0 +1,119 @@
+"""How far each treatment of an experiment raises the failure rate, and the limits that follow."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from covstudy.analysis.intervals import Interval, rate_interval
+from covstudy.analysis.stacking import per_matcher
+from covstudy.arrays import Flags, Indices
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One matcher's results. The first version is the clean probe, and the others are treated.
+
+    Attributes
+    ----------
+    success : ndarray of shape (n_versions, n_pairs)
+    false_matches, impostors : ndarray of shape (n_versions,)
+        Counts of comparisons with other subjects. Both are zero if ranks were judged.
+    """
+
+    success: Flags
+    false_matches: Indices
+    impostors: Indices
+
+    @classmethod
+    def empty(cls, n_versions: int, n_pairs: int) -> Self:
+        return cls(np.zeros((n_versions, n_pairs), bool), *np.zeros((2, n_versions), np.intp))
+
+    def __add__(self, other: "Outcomes") -> "Outcomes":
+        """Join the outcomes of different probes."""
+        counts = self.false_matches + other.false_matches, self.impostors + other.impostors
+        return Outcomes(self.success | other.success, *counts)
+
+    @property
+    def fmr(self) -> np.ndarray:
+        return self.false_matches / np.where(self.impostors > 0, self.impostors, np.nan)
+
+
+def rise_interval(failed_before: Flags, failed_after: Flags, subject: Indices) -> Interval:
+    """Return the rise in the failure rate of the same pairs, with its 95% interval.
+
+    It is the rate of pairs that turn to failure, less the rate of those that turn to success. Each
+    has an interval clustered by subject, which stays wide where no pair turned; the variance of the
+    differences would be zero there. Their margins add as in Zou and Donner (2008).
+    """
+    trials = np.bincount(subject)
+    (worse, worse_low, worse_high), (better, better_low, better_high) = (
+        rate_interval(np.bincount(subject, turned), trials)
+        for turned in (failed_after & ~failed_before, failed_before & ~failed_after)
+    )
+    # No pair turns both ways, so the two rates have a multinomial's negative correlation.
+    opposed = math.sqrt(worse * better / ((1 - worse) * (1 - better))) if worse * better else 0
+
+    def margin(first: float, second: float) -> float:
+        return math.sqrt(first**2 + second**2 + 2 * opposed * first * second)
+
+    rise = worse - better
+    down = margin(worse - worse_low, better_high - better)
+    up = margin(worse_high - worse, better - better_low)
+    return rise, max(rise - down, -1), min(rise + up, 1)
+
+
+def response_tables(
+    outcomes: Mapping[str, Outcomes],
+    treatments: Sequence[tuple[str, str]],
+    subject: Indices,
+    ordered: Sequence[str],
+    tolerance: float,
+) -> dict[str, pd.DataFrame]:
+    """Return `clean`, `response` and `limits`.
+
+    `treatments` has each one's factor and level, and `subject` each pair's. Only the `ordered`
+    factors, whose levels are numbers from mild to severe, have a limit.
+    """
+    clean = per_matcher({name: _clean(its, subject) for name, its in outcomes.items()})
+    response = per_matcher(
+        {name: _response(its, treatments, subject) for name, its in outcomes.items()}
+    )
+    limits = [
+        (matcher, factor, _limit(curve, tolerance))
+        for (matcher, factor), curve in response.groupby(["matcher", "factor"], sort=False)
+        if factor in ordered
+    ]
+    table = pd.DataFrame(limits, columns=["matcher", "factor", "limit"]).astype({"limit": float})
+    return {"clean": clean, "response": response, "limits": table}
+
+
+def least_rise_high(subject: Indices) -> float:
+    """Return the rise that these pairs cannot rule out even if none of them changes."""
+    unchanged = np.zeros(len(subject), bool)
+    return rise_interval(unchanged, unchanged, subject)[2]
+
+
+def _clean(outcomes: Outcomes, subject: Indices) -> pd.DataFrame:
+    rate = rate_interval(np.bincount(subject, ~outcomes.success[0]), np.bincount(subject))
+    return pd.DataFrame([(*rate, outcomes.fmr[0])], columns=["rate", "low", "high", "fmr"])
+
+
+def _response(
+    outcomes: Outcomes, treatments: Sequence[tuple[str, str]], subject: Indices
+) -> pd.DataFrame:
+    clean, *treated = ~outcomes.success
+    rows = [
+        (*treatment, failed.mean(), *rise_interval(clean, failed, subject), fmr)
+        for treatment, failed, fmr in zip(treatments, treated, outcomes.fmr[1:], strict=True)
+    ]
+    columns = ["factor", "level", "rate", "rise", "rise_low", "rise_high", "fmr"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _limit(curve: pd.DataFrame, tolerance: float) -> float:
+    tolerated = curve["level"][(curve["rise_high"] <= tolerance).cummin()]
+    return float(tolerated.iloc[-1]) if len(tolerated) else np.nan
