@@ -134,6 +134,14 @@ def cases(large: bool, n_images: int) -> dict[str, Case]:
             decoding[0],
             Call("peers.decode", "some"),
         ),
+        "perturb": Case(
+            f"{6 * few:,} images, a model of 10 ms",
+            [some],
+            None,
+            Call("experiment.perturb", "some", "OUT"),
+            "floor: the model's calls alone",
+            Call("experiment.calls_alone", "some"),
+        ),
         "predictors": kernel(
             "predictors", 6 * subjects, f"{images}, aligned", "NumPy, region by region", faces
         ),
