@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bic._types import Floats, Ints, Scorer
+from bic._types import Floats, Ints, Map, Scorer
 from bic.base import Engine
+
+_BLOCK_CELLS = 1 << 21
 
 
 @dataclass(eq=False)
@@ -24,6 +26,38 @@ class HybridScorer:
 
     def __call__(self, rows: slice) -> Floats:
         raise ValueError("A hybrid gives ranks only. For distances, use one of its two stages.")
+
+    def winning_sizes(
+        self,
+        probe_subjects: Ints,
+        gallery_subjects: Ints,
+        pair_probe: Ints,
+        pair_target: Ints,
+        map: Map = map,
+    ) -> Floats:
+        """Return the fewest and the most candidates with which `search` ranks each pair first.
+
+        A target needs enough candidates to be one of them, and few enough to keep out every
+        impostor that the second stage likes as well. The pairs must be sorted by probe. The shape
+        is (2, n_pairs), and the most may be infinite, or less than the fewest.
+        """
+        bounds = np.searchsorted(pair_probe, np.arange(len(probe_subjects) + 1))
+        height = max(_BLOCK_CELLS // max(len(gallery_subjects), 1), 1)
+
+        def of_block(start: int) -> Floats:
+            rows, sizes = slice(start, start + height), [np.empty((2, 0))]
+            stages = zip(self.first(rows), self.second(rows), strict=True)
+            for probe, (first, second) in enumerate(stages, start):
+                targets = pair_target[bounds[probe] : bounds[probe + 1]]
+                impostors = np.flatnonzero(gallery_subjects != probe_subjects[probe])
+                impostors = impostors[np.lexsort((second[impostors], first[impostors]))]
+                n_ahead = first[impostors].searchsorted(first[targets], "right")
+                n_beaten = np.maximum.accumulate(-second[impostors]).searchsorted(-second[targets])
+                most = np.where(n_beaten < len(impostors), 1 + n_beaten, np.inf)
+                sizes.append(np.array([1 + n_ahead, most]))
+            return np.hstack(sizes)
+
+        return np.hstack([np.empty((2, 0)), *map(of_block, range(0, len(probe_subjects), height))])
 
 
 @dataclass(eq=False)

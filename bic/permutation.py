@@ -6,13 +6,15 @@ one gallery image per subject.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bic._types import Bools, Floats, Ints
-from bic.hybrid import shortlist
+
+_BLOCK_BYTES = 1 << 20  # Subjects are ranked in blocks that stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,16 @@ class Trials:
         """Return whether each image is in each gallery, shape (n_trials, n_images)."""
         chosen = self.gallery[:, :, None] == np.arange(self.n_replicates)
         return chosen.reshape(len(chosen), -1)
+
+    @cached_property
+    def _galleries(self) -> Ints:
+        """The galleries as bit sets, shape (n_words, n_trials)."""
+        return _bit_sets(self.in_gallery())
+
+    @cached_property
+    def _pairs(self) -> Ints:
+        """Probe * R + gallery, shape (n_subjects, n_trials)."""
+        return np.ascontiguousarray((self.probe * self.n_replicates + self.gallery).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,23 +97,27 @@ def hybrid_permutation_counts(
     if n_candidates < 1 or np.isnan(first).any() or np.isnan(second).any():
         raise ValueError("A hybrid needs at least one candidate, and distances without NaN.")
     ranks, size = _ranks(first, trials), trials.n_replicates
-    in_gallery = np.ascontiguousarray(trials.in_gallery().T)
-    for image in range(len(first)):
-        subject, replicate = divmod(image, size)
-        listed = np.flatnonzero(
-            (trials.probe[:, subject] == replicate) & (ranks[:, subject] <= n_candidates)
-        )
-        target = second[image, subject * size + trials.gallery[listed, subject]]
-        impostors = np.where(np.arange(len(first)) // size == subject, np.nan, first[image])
-        # Walk outwards from the probe, until every trial's shortlist is full.
-        places, rank = np.full(len(listed), n_candidates - 1), np.ones(len(listed), int)
-        for rival in shortlist(impostors, second[image], len(impostors)):
-            if not places.any():
+    listed = ranks <= n_candidates
+    # A mate that the second stage puts first in the whole gallery is first in any shortlist.
+    contested = listed & (_ranks(second, trials) > 1)
+    ranks[listed] = 1
+    in_gallery = trials.in_gallery()
+    for block in _blocks(trials):
+        subject, trial = np.nonzero(contested[block])
+        subject += block.start
+        probe, mate = subject * size + np.divmod(trials._pairs[subject, trial], size)
+        probes, row = np.unique(probe, return_inverse=True)
+        own = probes[:, None] // size == np.arange(len(first)) // size
+        impostors = np.lexsort((second[probes], first[probes], own))[:, :-size]
+        places, rank = np.full(len(probe), n_candidates - 1), np.ones(len(probe), int)
+        # Walk outwards from the probes, until every trial's shortlist is full.
+        for rivals in impostors.T:
+            if not (at := np.flatnonzero(places)).size:
                 break
-            enters = in_gallery[rival, listed] & (places > 0)
-            places -= enters
-            rank += enters & (second[image, rival] <= target)
-        ranks[listed, subject] = rank
+            at = at[in_gallery[trial[at], rivals[row[at]]]]
+            places[at] -= 1
+            rank[at] += second[probe[at], rivals[row[at]]] <= second[probe[at], mate[at]]
+        ranks[subject, trial] = rank
     return _cumulative_counts(ranks, max_rank)
 
 
@@ -113,34 +129,46 @@ def _matrix(distances: ArrayLike, trials: Trials) -> Floats:
 
 
 def _bit_sets(members: Bools) -> Ints:
-    """Pack the last axis into 64-bit words."""
-    packed = np.packbits(members, axis=-1)
-    padding = [(0, 0)] * (packed.ndim - 1) + [(0, -packed.shape[-1] % 8)]
-    return np.ascontiguousarray(np.pad(packed, padding)).view(np.uint64)
+    """Pack each row into 64-bit words, shape (n_words, n_rows)."""
+    packed = np.packbits(members, axis=1)
+    padded = np.pad(packed, [(0, 0), (0, -packed.shape[1] % 8)])
+    return np.ascontiguousarray(np.ascontiguousarray(padded).view(np.uint64).T)
+
+
+def _blocks(trials: Trials) -> list[slice]:
+    """Split the subjects, so that few trials need few steps and many need little memory."""
+    n_subjects, size = trials.probe.shape[1], trials.n_replicates
+    step = max(_BLOCK_BYTES // (trials._galleries.nbytes + n_subjects * size**3), 1)
+    return [slice(start, min(start + step, n_subjects)) for start in range(0, n_subjects, step)]
 
 
 def _ranks(distances: Floats, trials: Trials) -> Floats:
-    """Return each probe's rank, shape (n_trials, n_subjects), and infinity if not acquired.
+    """Return each probe's rank, shape (n_subjects, n_trials), and infinity if not acquired.
 
     A rank counts the images that are both ahead of the mate and in the trial's gallery. As bit
     sets, 64 images are intersected and counted at once.
     """
-    galleries, size = _bit_sets(trials.in_gallery()), trials.n_replicates
-    ranks = np.empty(trials.probe.shape, np.float32, order="F")
-    for subject in range(len(distances) // size):
-        own = slice(subject * size, (subject + 1) * size)
-        ahead = distances[own, None, :] <= distances[own, own, None]  # (probe, mate, image)
-        pair = trials.probe[:, subject], trials.gallery[:, subject]
+    n_subjects, size = trials.probe.shape[1], trials.n_replicates
+    by_subject = distances.reshape(n_subjects, size, 1, -1)
+    images = np.arange(len(distances)).reshape(n_subjects, size)
+    mated = distances[images[:, :, None], images[:, None, :]]
+    ranks = np.empty(trials._pairs.shape, np.float32)
+    for block in _blocks(trials):
+        ahead = by_subject[block] <= mated[block, :, :, None]  # (subject, probe, mate, image)
+        pairs = trials._pairs[block] + size**2 * np.arange(len(ahead))[:, None]
+        sets = _bit_sets(ahead.reshape(-1, len(distances))).take(pairs, axis=1)
+        sets &= trials._galleries[:, None]
         # The mate is in both sets, which supplies the 1 that ranks start from.
-        counts = np.bitwise_count(_bit_sets(ahead)[pair] & galleries).sum(axis=1)
-        ranks[:, subject] = np.where(counts > 0, counts, np.inf)
+        ranks[block] = np.bitwise_count(sets).sum(axis=0, dtype=np.min_scalar_type(n_subjects))
+    ranks[ranks == 0] = np.inf
     return ranks
 
 
 def _cumulative_counts(ranks: Floats, max_rank: int | None) -> Ints:
-    n_trials, n_subjects = ranks.shape
+    n_subjects, n_trials = ranks.shape
     width = (max_rank or n_subjects) + 1  # The last column takes every later rank.
-    cells = np.minimum(ranks, width).astype(int) - 1 + width * np.arange(n_trials)[:, None]
+    cells = np.minimum(ranks, width).astype(int)
+    cells += width * np.arange(n_trials) - 1
     counts = np.bincount(cells.ravel(), minlength=n_trials * width).reshape(n_trials, width)
     return counts[:, :-1].cumsum(axis=1)
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -156,18 +155,37 @@ def _tables(
             searches_table(dataset, n, half, half.pairs[0], {m: s[n] for m, s in found.items()})
             for n, half in halves.items()
         )
-    if _hybrids(hybrid := ready.comparers.get("hybrid", []), 1):
+    if hybrids := _hybrids(ready.comparers.get("hybrid", [])):
+        spread = workers.map("Varying the hybrid")
+        fewest, most = np.hstack([_winning_sizes(hybrids[n], h, spread) for n, h in halves.items()])
+        beaten = np.where(np.isnan(fewest), np.nan, np.inf)
         tables["hybrid"] = pd.DataFrame(
-            {"candidates": n} | rank_one(ranks_in(search("hybrid", _hybrids(hybrid, n))), subject)
+            {"candidates": n}
+            | rank_one(best_ranks(probe, np.where((fewest <= n) & (n <= most), 1, beaten)), subject)
             for n in [*(n for n in CANDIDATES if n < largest), largest]
         )
     return tables
 
 
-def _hybrids(comparers: Sequence[Comparer], n_candidates: int) -> list[Comparer]:
-    """Return the trained hybrid of each half, with another number of candidates."""
+def _hybrids(comparers: Sequence[Comparer]) -> list[TrainedVectors]:
     return [
-        replace(item, make_scorer=replace(item.engine, n_candidates=n_candidates).scorer)
+        item
         for item in comparers
         if isinstance(item, TrainedVectors) and isinstance(item.engine, bic.Hybrid)
     ]
+
+
+def _winning_sizes(hybrid: TrainedVectors, half: Protocol, map: bic.Map) -> Floats:
+    """Return the fewest and most candidates that put each pair first; NaN if it is not scored."""
+    probe, target = half.pairs
+    scored, sizes = hybrid.usable[probe] & hybrid.usable[target], np.full((2, len(probe)), np.nan)
+    if scored.any():
+        probes, rows = np.unique(probe[scored], return_inverse=True)
+        gallery = np.flatnonzero(half.in_gallery & hybrid.usable)
+        scorer = hybrid.make_scorer(hybrid.vectors[probes], hybrid.vectors[gallery])
+        assert isinstance(scorer, bic.HybridScorer)
+        subjects, columns = half.subject, gallery.searchsorted(target[scored])
+        sizes[:, scored] = scorer.winning_sizes(
+            subjects[probes], subjects[gallery], rows, columns, map
+        )
+    return sizes
