@@ -8,6 +8,7 @@ from bic.base import Engine, Frame
 from bic.bayesian import BayesianMAP, BayesianML
 from bic.blocks import false_matches, pick
 from bic.closest import Kept, Listed, keep_listed
+from bic.decompositions import Decompositions
 from bic.ebgm import EBGM
 from bic.engines import ENGINES
 from bic.gaussian import Gaussian
@@ -48,6 +49,7 @@ __all__ = [
     "BayesianML",
     "Comparison",
     "CountSummary",
+    "Decompositions",
     "Engine",
     "Frame",
     "Gaussian",

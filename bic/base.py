@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bic._types import Floats, Ints, Scorer
+from bic.decompositions import eigh
 from bic.scorers import as_vectors
 
 DEFAULT_SHARE = 0.6
@@ -123,7 +124,7 @@ def principal_axes(
         All that are not zero, largest first.
     """
     snapshot = rows.shape[0] < rows.shape[1]  # Then the smaller matrix has the same eigenvalues.
-    eigenvalues, vectors = np.linalg.eigh(rows @ rows.T if snapshot else rows.T @ rows)
+    eigenvalues, vectors = eigh(rows @ rows.T if snapshot else rows.T @ rows)
     eigenvalues = eigenvalues[eigenvalues > eigenvalues[-1] * max(rows.shape) * np.finfo(float).eps]
     if not eigenvalues.size:
         raise ValueError(f"The {name} do not differ, so there is nothing to learn from them.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bic import Decompositions
 from covstudy.about import Training
 from covstudy.arguments import ImageSource
 from covstudy.arrays import Flags, Indices
@@ -77,8 +78,11 @@ def get_ready(
     if about and (heads := [name for name, its in frames_of(matchers).items() if its == "head"]):
         about["saw_heads"] = heads
 
+    shared = Decompositions()
+
     def prepare(task: tuple[Matcher, TrainingSet | None]) -> Comparer:
-        return task[0].comparer(dataset, measured, protocol, task[1])
+        with shared.in_use():
+            return task[0].comparer(dataset, measured, protocol, task[1])
 
     tasks = [
         (matcher, its) for matcher in matchers for its in (sets if matcher.is_trained else [None])
