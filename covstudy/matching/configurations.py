@@ -20,6 +20,8 @@ Levels = Mapping[str, Sequence[Any]]  # By factor. The first level of each is th
 
 FACTORS = ["size", "cutoff", "classifier", "hybrid", "trained_on"]
 CLASSIFIERS = {"ml": bic.BayesianML, "map": bic.BayesianMAP}
+# Engines allow for round-off by the length of a vector, so a very short one would get too little.
+MIN_SPAN = 100
 
 
 def run_repeat(
@@ -33,24 +35,46 @@ def run_repeat(
     n_subjects, n_replicates, _ = tested.shape
     gallery = rng.integers(1, n_replicates, (n_galleries, n_subjects))
     trials = bic.Trials(np.zeros_like(gallery), gallery, n_replicates)
-    parts = []
+    runs = {}
     for size, trained_on in product(levels["size"], levels["trained_on"]):
-        sets = [(others[:size], slice(None))]
         if trained_on == "yes":
-            sets = list(_own_groups(tested, size))
-        first = _distances(bic.PCA("mahcosine"), sets, tested)
-        for cutoff, classifier in product(levels["cutoff"], levels["classifier"]):
-            second = _distances(CLASSIFIERS[classifier](**_keyword(cutoff)), sets, tested)
-            for hybrid in levels["hybrid"]:
-                if hybrid == "no":
-                    counts = bic.permutation_counts(second, trials, 1)
-                else:
-                    counts = bic.hybrid_permutation_counts(first, second, trials, int(hybrid), 1)
-                setting = zip(FACTORS, (size, cutoff, classifier, hybrid, trained_on), strict=True)
-                found = {"gallery": np.arange(n_galleries), "recognised": counts[:, 0]}
-                parts.append(pd.DataFrame(dict(setting) | found))
-    table = pd.concat(parts, ignore_index=True)
+            faces = _in_own_span(tested)
+            sets = list(_own_groups(faces, size))
+        else:
+            faces, training = np.split(_in_own_span(np.r_[tested, others[:size]]), [n_subjects])
+            sets = [(training, slice(None))]
+        with bic.Decompositions().in_use():
+            first = _distances(bic.PCA("mahcosine"), sets, faces)
+            for cutoff, classifier in product(levels["cutoff"], levels["classifier"]):
+                second = _distances(CLASSIFIERS[classifier](**_keyword(cutoff)), sets, faces)
+                for hybrid in levels["hybrid"]:
+                    counts = _recognised(first, second, trials, hybrid)
+                    runs[size, cutoff, classifier, hybrid, trained_on] = counts
+    table = pd.DataFrame(
+        [(*setting, *run) for setting, counts in runs.items() for run in enumerate(counts)],
+        columns=[*FACTORS, "gallery", "recognised"],
+    )
     return table.assign(probes=n_subjects, rate=table["recognised"] / n_subjects)
+
+
+def _recognised(first: Floats, second: Floats, trials: bic.Trials, hybrid: str) -> Indices:
+    if hybrid == "no":
+        return bic.permutation_counts(second, trials, 1)[:, 0]
+    return bic.hybrid_permutation_counts(first, second, trials, int(hybrid), 1)[:, 0]
+
+
+def _in_own_span(faces: Floats) -> Floats:
+    """Return the faces in orthonormal coordinates of the space that they span, if that is smaller.
+
+    The engines see only lengths and angles, so their distances stay the same and cost far less.
+    """
+    rows = faces.reshape(-1, faces.shape[-1])
+    # Copies get the very same coordinates, so that they still tie.
+    codes = pd.factorize(np.array([row.tobytes() for row in rows], object))[0]
+    distinct = rows[np.unique(codes, return_index=True)[1]]
+    if not MIN_SPAN <= len(distinct) <= rows.shape[1] / 2:
+        return faces
+    return np.linalg.qr(distinct.T, mode="r").T[codes].reshape(*faces.shape[:-1], -1)
 
 
 def _own_groups(tested: Floats, size: int) -> Iterator[tuple[Floats, slice]]:
