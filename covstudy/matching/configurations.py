@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import bic
 from covstudy.analysis.identification import as_shares
@@ -57,7 +58,7 @@ def run_repeat(
     return table.assign(probes=n_subjects, rate=table["recognised"] / n_subjects)
 
 
-def _recognised(first: Floats, second: Floats, trials: bic.Trials, hybrid: str) -> Indices:
+def _recognised(first: Floats, second: Floats, trials: bic.Trials, hybrid: str) -> NDArray:
     if hybrid == "no":
         return bic.permutation_counts(second, trials, 1)[:, 0]
     return bic.hybrid_permutation_counts(first, second, trials, int(hybrid), 1)[:, 0]
@@ -74,7 +75,8 @@ def _in_own_span(faces: Floats) -> Floats:
     distinct = rows[np.unique(codes, return_index=True)[1]]
     if not MIN_SPAN <= len(distinct) <= rows.shape[1] / 2:
         return faces
-    return np.linalg.qr(distinct.T, mode="r").T[codes].reshape(*faces.shape[:-1], -1)
+    coordinates = np.transpose(np.linalg.qr(distinct.T, mode="r"))
+    return coordinates[codes].reshape(*faces.shape[:-1], -1)
 
 
 def _own_groups(tested: Floats, size: int) -> Iterator[tuple[Floats, slice]]:
