@@ -13,8 +13,11 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import Bbox
 
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import ALPHA
@@ -24,10 +27,15 @@ from covstudy.render.numbers import fixed, p_value
 from covstudy.render.sections import MAX_HEAT_MAP_ROWS, THESIS_TESTS
 
 COLOURS = ["#6baed6", "#d55e00"]
+LINE, DIGIT = 0.125, 0.07  # The height of a line of text and the width of a digit, in inches.
 STYLE = {
     **sns.axes_style("ticks"),
     **sns.plotting_context("paper", font_scale=0.9),
     "font.family": "DejaVu Sans",
+    "axes.titley": 1,  # Or each title measures all that it might have to avoid.
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "patch.linewidth": 0.4,
     "text.parse_math": False,  # Users' names may hold dollar signs.
     "pdf.fonttype": 42,  # Many journals refuse the default, Type 3.
 }
@@ -50,14 +58,21 @@ def top_predictors(
 ) -> Figure:
     """Draw the rate per bin, a stacked histogram and two box plots per test, like the cards."""
     n_rows, n_columns = ceil(len(panels) / 2), min(len(panels), 2)
-    figure = Figure(figsize=(3.6 * n_columns, 0.3 + 3 * n_rows), layout="constrained")
-    grid = figure.add_gridspec(n_rows, n_columns, hspace=0.06)
+    titles = [_title(test, distribution, words) for test, distribution in panels]
+    head = 0.1 + LINE * max(title.count("\n") + 1 for title in titles)
+    largest = max(int(distribution.counts.sum(axis=0).max()) for _, distribution in panels)
+    left, height = 0.4 + DIGIT * max(len(str(largest)) + 1, 6), head + 2.75
+    figure = Figure(figsize=(3.6 * n_columns, 0.45 + height * n_rows))
     for place, (test, distribution) in enumerate(panels):
-        cell = grid[divmod(place, n_columns)].subgridspec(3, 1, height_ratios=[1.5, 3, 1])
-        above = figure.add_subplot(cell[1])
-        below, top = (figure.add_subplot(cell[row], sharex=above) for row in (2, 0))
+        row, column = divmod(place, n_columns)
+        x, y, width = 3.6 * column + left, height * (n_rows - 1 - row), 3.4 - left
+        above = _add_axes(figure, x, y + 1.1, width, 1.05)
+        below = _add_axes(figure, x, y + 0.68, width, 0.32, sharex=above)
+        top = _add_axes(figure, x, y + 2.27, width, 0.48, sharex=above)
         for axes in (top, above):
             axes.tick_params(labelbottom=False)
+        for axes in (top, above, below):
+            _pin_labels(axes, left=left - 0.25, below=0.37)
         _rates(top, distribution)
         _histogram(above, distribution)
         _box_plots(below, distribution)
@@ -65,9 +80,7 @@ def top_predictors(
             axis = axis_of(distribution)
             places = [axis.low + place * (axis.high - axis.low) for place, _ in axis.ticks]
             below.set_xticks(places, [text for _, text in axis.ticks])
-        view = VIEW_WORDS[test["view"]] + ", in days" * (distribution.unit == "days")
-        lines = [*textwrap.wrap(words.title(test["predictor"]), 50), view]
-        top.set_title("\n".join(lines).strip(), loc="left", fontsize=7.5)
+        top.set_title(titles[place], loc="left", fontsize=7.5)
         less, two_sided, greater = (p_value(test[name]) for name in THESIS_TESTS)
         below.set_xlabel(
             f"AUC {fixed(test['auc'])} ({fixed(test['auc_low'])} to {fixed(test['auc_high'])}), "
@@ -79,12 +92,32 @@ def top_predictors(
     handles = [Patch(color=colour, label=name) for colour, name in groups]
     figure.legend(
         handles=handles,
-        loc="outside upper center",
+        loc="upper center",
         ncols=2,
         frameon=False,
         title=question.name,
     )
     return figure
+
+
+def _title(test: Mapping[str, Any], distribution: Any, words: Glossary) -> str:
+    view = VIEW_WORDS[test["view"]] + ", in days" * (distribution.unit == "days")
+    return "\n".join([*textwrap.wrap(words.title(test["predictor"]), 48), view]).strip()
+
+
+def _add_axes(
+    figure: Figure, x: float, y: float, width: float, height: float, **options: Any
+) -> Axes:
+    """Place axes in inches. A layout engine would take longer than all the drawing."""
+    box = Bbox.from_bounds(x, y, width, height).transformed(figure.dpi_scale_trans)
+    return figure.add_axes(box.transformed(figure.transFigure.inverted()).bounds, **options)
+
+
+def _pin_labels(axes: Axes, left: float, below: float) -> None:
+    """Put the axes' labels so many inches outside, which spares measuring every tick's label."""
+    width, height = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
+    axes.xaxis.set_label_coords(0.5, -below / height)
+    axes.yaxis.set_label_coords(-left / width, 0.5)
 
 
 def _rates(axes: Axes, distribution: Any) -> None:
@@ -98,17 +131,9 @@ def _rates(axes: Axes, distribution: Any) -> None:
 
 def _histogram(axes: Axes, distribution: Any) -> None:
     edges = np.linspace(distribution.low, distribution.high, distribution.counts.shape[1] + 1)
-    sns.histplot(
-        x=np.tile((edges[:-1] + edges[1:]) / 2, 2),
-        weights=distribution.counts.ravel(),
-        hue=np.repeat(["A", "B"], len(edges) - 1),
-        bins=list(edges),
-        multiple="stack",
-        palette=COLOURS,
-        alpha=1,
-        legend=False,
-        ax=axes,
-    )
+    first, second = distribution.counts
+    axes.bar(edges[:-1], second, np.diff(edges), color=COLOURS[1], align="edge")
+    axes.bar(edges[:-1], first, np.diff(edges), second, color=COLOURS[0], align="edge")
     axes.set(xlim=edges[[0, -1]], ylabel="Count")
     if distribution.below or distribution.above:
         axes.text(1, 1, "outliers in end bars", transform=axes.transAxes, ha="right", fontsize=6)
@@ -144,8 +169,15 @@ def heat_map(tests: pd.DataFrame, question: Question, words: Glossary) -> Figure
         tests.pivot(index="predictor", columns="view", values=name).loc[predictors, views]
         for name in ("auc", "q")
     )
-    figure = Figure(figsize=(4.2 + 0.6 * len(views), 1.6 + 0.16 * len(auc)), layout="constrained")
-    axes, (name_a, name_b) = figure.subplots(), kind_words(question.kind, question.matchers)[:2]
+    labels = [textwrap.shorten(words.title(name), 50) for name in predictors]
+    left, width, height = 0.2 + max(map(_width, labels)), 0.6 * len(views), 0.16 * max(len(auc), 5)
+    name_a, name_b = kind_words(question.kind, question.matchers)[:2]
+    key = f"* q < {ALPHA}\nAbove 0.5: higher for {name_a}\nBelow: for {name_b}"
+    overhang = 0.1 + (1.15 * max(map(_width, key.splitlines())) - width) / 2
+    left = max(left, overhang)
+    right = max(0.9, overhang, 0.1 + 1.15 * _width(question.name) - width)
+    figure = Figure(figsize=(left + width + right, height + 1.1))
+    axes = _add_axes(figure, left, 0.6, width, height)
     reach = max(0.1, (auc - 0.5).abs().max(axis=None))
     sns.heatmap(
         auc.mask(q >= ALPHA, 0.5),
@@ -156,13 +188,22 @@ def heat_map(tests: pd.DataFrame, question: Question, words: Glossary) -> Figure
         vmin=0.5 - reach,
         vmax=0.5 + reach,
         linewidths=0.5,
-        yticklabels=[textwrap.shorten(words.title(name), 50) for name in predictors],
-        cbar_kws={"label": "AUC", "aspect": 40},
+        xticklabels=False,  # Set below, since seaborn would measure them all.
+        yticklabels=False,
+        cbar_kws={"label": "AUC"},
+        cbar_ax=_add_axes(figure, left + width + 0.12, 0.6, 0.1, height),
         ax=axes,
     )
-    axes.set_title(question.name, loc="left")
+    axes.set_title(question.name, loc="left", pad=20)
     axes.tick_params(length=0, labelrotation=0, labeltop=True, labelbottom=False)
-    axes.set(
-        xlabel=f"* q < {ALPHA}\nAbove 0.5: higher for {name_a}\nBelow: for {name_b}", ylabel=""
-    )
+    axes.set_xticks(np.arange(len(views)) + 0.5, views)
+    axes.set_yticks(np.arange(len(labels)) + 0.5, labels)
+    axes.set(xlabel=key, ylabel="")
+    _pin_labels(axes, left=0, below=0.06)
     return figure
+
+
+def _width(label: str) -> float:
+    """Return the inches that a text takes as a tick's label."""
+    font = FontProperties(size=matplotlib.rcParams["ytick.labelsize"])
+    return text_to_path.get_text_width_height_descent(label, font, ismath=False)[0] / 72
