@@ -140,7 +140,10 @@ def _repeats(
     mated: NDArray | None,
 ) -> NDArray[np.intp]:
     """Return the comparisons that repeat an earlier one, which must have the same score."""
-    ordered = probe.astype(np.int64) * len(images) + target
+    # The narrowest type that holds the keys sorts fastest.
+    ordered: NDArray = probe.astype(np.int32 if len(images) ** 2 < 2**31 else np.int64)
+    ordered *= len(images)
+    ordered += target
     ordered.sort()
     if not (ordered[1:] == ordered[:-1]).any():
         return np.empty(0, np.intp)

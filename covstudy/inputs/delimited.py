@@ -150,7 +150,9 @@ def _read_quickly(path: Path, skip: int, encode: list[bool], dialect: _Dialect) 
                     encoding=encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=dialect.delimiter, ignore_empty_lines=False, newlines_in_values=True
+                    delimiter=dialect.delimiter,
+                    ignore_empty_lines=False,
+                    newlines_in_values=_has_quotes(path),  # Allowing them takes half as long again.
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
@@ -163,6 +165,11 @@ def _read_quickly(path: Path, skip: int, encode: list[bool], dialect: _Dialect) 
             return None
     # Arrow lets a quote that is never closed swallow the rest of the file.
     return table if table and "\n" not in str(table.columns[-1][-1].as_py()) else None
+
+
+def _has_quotes(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(b'"' in block for block in iter(lambda: file.read(1 << 18), b""))
 
 
 def find_header(rows: list[Row], where: str, needs_header: bool) -> Header:
