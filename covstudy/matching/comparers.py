@@ -110,7 +110,9 @@ class ScoreList(Comparer):
         return np.where(found, self.distances[place], np.nan), found
 
     def _impostors(self, half: Protocol) -> bic.Listed:
-        listed = bic.Listed(*half.listed_images, self.of(half))
+        narrow = np.min_scalar_type(len(half.subject))  # The list is copied several times.
+        probe, target = (side.astype(narrow) for side in half.listed_images)
+        listed = bic.Listed(probe, target, self.of(half))
         return listed.take(~half.listed_is_mated & ~np.isnan(listed.distance))
 
 

@@ -210,7 +210,8 @@ class DistanceMatcher(Matcher):
 
     def listed(self, dataset: Dataset) -> NDArray[np.int64]:
         keys = self._keys(dataset)
-        return np.sort(keys[keys >= 0])
+        keys.sort()
+        return keys[keys.searchsorted(0) :].astype(np.int64)
 
     def comparer(
         self,
@@ -221,18 +222,22 @@ class DistanceMatcher(Matcher):
     ) -> Comparer:
         keys = self._keys(dataset)
         order = np.argsort(keys)[np.count_nonzero(keys < 0) :]
-        scores = ScoreList(keys[order], self.sign * self.scores.score[order])
+        scores = ScoreList(keys[order].astype(np.int64), self.sign * self.scores.score[order])
         distances, mated = scores.of(protocol), protocol.listed_is_mated
         scored = ~np.isnan(distances)
-        self._check_direction(distances[scored & mated], np.sort(distances[scored & ~mated]))
+        impostors = distances[scored & ~mated]
+        impostors.sort()
+        self._check_direction(distances[scored & mated], impostors)
         return scores
 
-    def _keys(self, dataset: Dataset) -> NDArray[np.int64]:
-        """Return each comparison's key, or -1 if one of its images is not in the dataset."""
-        row, entry = np.full(len(self.scores.images), -1), dataset.entries[self.name]
-        row[entry[entry >= 0]] = np.flatnonzero(entry >= 0)
-        probe, target = row[self.scores.probe], row[self.scores.target]
-        return np.where((probe < 0) | (target < 0), -1, probe * len(dataset) + target)
+    def _keys(self, dataset: Dataset) -> NDArray[np.signedinteger]:
+        """Return each comparison's key, negative if one of its images is not in the dataset."""
+        size, entry = len(dataset), dataset.entries[self.name]
+        # Narrow keys are quicker to make and to sort.
+        as_target = np.full(len(self.scores.images), -(size**2), np.min_scalar_type(-2 * size**2))
+        as_probe, rows = as_target.copy(), np.flatnonzero(entry >= 0)
+        as_probe[entry[rows]], as_target[entry[rows]] = rows * size, rows
+        return as_probe[self.scores.probe] + as_target[self.scores.target]
 
     def _check_direction(self, mated: Floats, impostors: Floats) -> None:
         """Refuse scores whose mated pairs are clearly worse than their ascending impostors."""
