@@ -1,3 +1,5 @@
+import atexit
+import gc
 import os
 import sys
 
@@ -5,6 +7,9 @@ import sys
 def main() -> None:
     # Arrow's own allocator reserves a gigabyte at once, which a batch job's cap on memory counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Our libraries make millions of lasting objects, which need no search for garbage.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     try:
         from covstudy import cli
     except KeyboardInterrupt:
