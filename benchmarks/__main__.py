@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.cases import Call, Case, Command, cases
+from benchmarks.cases import ABSENT, Call, Case, Command, cases
 
 OPT_IN = "embeddings"
 HEADER = "Case | Input | Command, s | Function, s | Peak, MB | Against | Its s | Its MB | Ratio"
@@ -28,6 +28,10 @@ HEADER = "Case | Input | Command, s | Function, s | Peak, MB | Against | Its s |
 class Timing(NamedTuple):
     seconds: float
     megabytes: float
+
+
+class AbsentError(Exception):
+    """A case needs an extra or a model that is not here."""
 
 
 def execute(task: Call | Command, folder: Path) -> Timing:
@@ -49,6 +53,8 @@ def execute(task: Call | Command, folder: Path) -> Timing:
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         ended.set()
+        if os.waitstatus_to_exitcode(status) == ABSENT:
+            raise AbsentError(log.read_text().splitlines()[-1])
         if status:
             sys.exit(f"{task} failed:\n{log.read_text()}")
         if isinstance(task, Call):
@@ -104,16 +110,21 @@ def main() -> None:
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no case {min(unknown)}; choose from {', '.join(known)}")
 
-    chosen, made = cases(options.size == "large", options.images), []
+    chosen, made, remarks = cases(options.size == "large", options.images), set(), []
     print(f"| {HEADER} |\n|{' --- |' * (HEADER.count('|') + 1)}", flush=True)
     with TemporaryDirectory(prefix="covstudy-benchmarks-") as temporary:
         folder = Path(temporary)
         for name in options.names or [name for name in known if name != OPT_IN]:
-            for need in chosen[name].needs:
-                if need not in made:
-                    execute(need, folder)
-                    made.append(need)
-            print(f"| {' | '.join(row(name, chosen[name], folder))} |", flush=True)
+            try:
+                for need in chosen[name].needs:
+                    if need not in made:
+                        execute(need, folder)
+                        made.add(need)
+                print(f"| {' | '.join(row(name, chosen[name], folder))} |", flush=True)
+            except AbsentError as absent:
+                remarks.append(f"`{name}` is left out. {absent}")
+    for remark in remarks:
+        print(f"\n{remark}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """What is timed, on which input, and against what. OUT stands for a new path."""
 
+import os
 from dataclasses import dataclass
+
+ABSENT = 69  # The exit status of a task that lacks an extra or a model. Its last line says which.
 
 
 class Call:
@@ -53,6 +56,8 @@ def cases(large: bool, n_images: int) -> dict[str, Case]:
 
     faces, some = Call("inputs.faces", "faces", 6 * subjects), Call("inputs.faces", "some", 6 * few)
     study = [faces, Call("inputs.study", "faces")]
+    handful = Call("inputs.faces", "handful", n_described := 24 if large else 6)
+    yunet = Call("inputs.yunet", os.environ.get("COVSTUDY_CACHE", ""))
     vectors = Call("inputs.vectors", full_size)
     listing, images = "faces/faces.csv", f"{6 * subjects:,} images"
     decoding = "floor: import pandas, decode each image", Call("peers.decode", "faces")
@@ -86,6 +91,20 @@ def cases(large: bool, n_images: int) -> dict[str, Case]:
             "OpenCV's face and eye cascades alone",
             Call("peers.detect", "some"),
         ),
+        "yunet": Case(
+            f"{6 * few:,} images without eye positions",
+            [yunet, some],
+            *both("measure", "some", detector="yunet.onnx", out="OUT.csv"),
+            "OpenCV's YuNet alone, one look at each",
+            Call("peers.yunet", "some"),
+        ),
+        "describe": Case(
+            f"{n_described} images",
+            [Call("inputs.siglip"), handful],
+            *both("describe", "handful/faces.csv", out="OUT.csv"),
+            "floor: transformers' SigLIP, one picture of each",
+            Call("peers.siglip", "handful"),
+        ),
         "jpegs": Case(
             f"{6 * jpegs} colour JPEGs of 12 megapixels",
             [Call("inputs.jpegs", jpegs)],
@@ -106,6 +125,32 @@ def cases(large: bool, n_images: int) -> dict[str, Case]:
             *both("screen", "table.csv", outcome="success", out="OUT"),
             "scipy's t-tests and seaborn's plots",
             Call("peers.screen", "table.csv"),
+        ),
+        "conditions": Case(
+            f"{rows:,} rows, 5 columns",
+            [Call("inputs.table", rows, 5, "narrow.csv")],
+            *both("screen", "narrow.csv", outcome="success", out="OUT"),
+            "scikit-learn's tree, cross-validated by subject",
+            Call("peers.tree", "narrow.csv"),
+        ),
+        "false-matches": Case(
+            f"{images} and embeddings",
+            [faces, Call("inputs.embedding_file", "faces")],
+            *both("run", listing, embeddings="own=faces.npz", fmr=0.001, out="OUT"),
+            "floor: the same under --rank, which studies none",
+            Command(f"run {listing} --embeddings own=faces.npz --rank 1 -o OUT"),
+        ),
+        "ebgm": Case(
+            f"{6 * few:,} images",
+            [some],
+            *both("run", "some/faces.csv", matcher="ebgm", out="OUT"),
+            "floor: the same with pca-euclidean",
+            Command("run some/faces.csv --matcher pca-euclidean -o OUT"),
+        ),
+        "analyze": on_study(
+            both("analyze", "study", rank=2, out="OUT"),
+            "a new run",
+            Command(f"run {listing} --rank 2 -o OUT"),
         ),
         "report": on_study(
             both("report", "study"), "floor: read its tables", Call("peers.read", "study/*.csv")

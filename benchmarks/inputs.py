@@ -1,8 +1,13 @@
 """Seeded inputs, written into the current folder."""
 
+import os
+import shutil
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import NoReturn
 
 import cv2
 import numpy as np
@@ -11,7 +16,9 @@ from numpy.typing import NDArray
 
 import bic
 import covstudy
+from benchmarks.cases import ABSENT
 from covstudy import store
+from covstudy.cache import cache_folder
 from covstudy.imagestats import Job, Measurement, Recipe, measure_batch
 from covstudy.imagestats.alignment import align
 from covstudy.inputs import EYE_COLUMNS
@@ -57,15 +64,41 @@ def _decoded(content: bytes) -> NDArray:
     return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE))
 
 
+def yunet(users_cache: str) -> None:
+    """Copy the model from the user's own cache, so that no download is timed."""
+    from covstudy.imagestats.yunet import FILE
+
+    os.environ["COVSTUDY_CACHE"] = users_cache
+    if not (path := cache_folder() / "models" / FILE).is_file():
+        _absent("Use `--detector yunet` once, which downloads its model.")
+    shutil.copy(path, "yunet.onnx")
+
+
+def siglip() -> None:
+    from covstudy.imagestats.siglip import EXTRA, FILES, MODEL, REVISION
+
+    try:
+        *_, hub = map(import_module, [*EXTRA, "huggingface_hub"])
+    except ImportError:
+        _absent("Install the extra `describe`.")
+    if not all(hub.try_to_load_from_cache(MODEL, file, revision=REVISION) for file in FILES):
+        _absent("Run `covstudy describe` once, which downloads its model.")
+
+
+def _absent(remedy: str) -> NoReturn:
+    print(remedy)
+    sys.exit(ABSENT)
+
+
 def study(folder: str) -> None:
     covstudy.diagnose(covstudy.run(f"{folder}/faces.csv", "study"))
 
 
-def table(n_rows: int, n_columns: int) -> None:
+def table(n_rows: int, n_columns: int, path: str = "table.csv") -> None:
     rng = np.random.default_rng(SEED)
     values = pd.DataFrame(rng.normal(size=(n_rows, n_columns)).round(5)).add_prefix("x")
     success = values["x0"] + values["x1"] + rng.normal(size=n_rows) > -1
-    values.assign(subject=values.index // 10, success=success).to_csv("table.csv", index=False)
+    values.assign(subject=values.index // 10, success=success).to_csv(path, index=False)
 
 
 def embeddings(n_images: int, width: int = 512) -> tuple[NDArray, NDArray]:

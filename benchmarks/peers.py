@@ -64,6 +64,44 @@ def detect(folder: str) -> None:
             eye.detectMultiScale(photo[y : y + height, x : x + width])
 
 
+def yunet(folder: str) -> None:
+    import cv2
+
+    detector = cv2.FaceDetectorYN.create("yunet.onnx", "", (320, 320))
+    for path in _paths(folder):
+        photo: Any = cv2.imread(path)
+        detector.setInputSize(photo.shape[1::-1])
+        detector.detect(photo)
+
+
+def siglip(folder: str) -> None:
+    import cv2
+
+    from covstudy.imagestats.siglip import MODEL, REVISION
+
+    torch, transformers = import_module("torch"), import_module("transformers")
+    model = transformers.SiglipVisionModel.from_pretrained(
+        MODEL, revision=REVISION, local_files_only=True
+    )
+    photos: Any = [cv2.imread(path) for path in _paths(folder)]
+    pixels = cv2.dnn.blobFromImages(photos, 1 / 127.5, (224, 224), (127.5,) * 3, swapRB=True)
+    with torch.inference_mode():
+        for batch in torch.from_numpy(pixels).split(8):
+            model(batch)
+
+
+def tree(path: str) -> None:
+    """The usual way to find rules, and their rates on other people."""
+    import pandas as pd
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+    from sklearn.tree import DecisionTreeClassifier
+
+    table, model = pd.read_csv(path), DecisionTreeClassifier(max_depth=3)
+    subject, success = table.pop("subject"), table.pop("success")
+    model.fit(table, success)
+    cross_val_predict(model, table, success, groups=subject, cv=GroupKFold())
+
+
 def read(pattern: str) -> None:
     import pandas as pd
 
