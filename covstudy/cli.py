@@ -197,6 +197,7 @@ def describe(
     subject_pattern: o.SubjectPattern = None,
     exclude: o.Exclude = None,
     eyes: o.Eyes = None,
+    detector: o.Detector = None,
     aligned: o.Aligned = False,
     jobs: o.Jobs = None,
     quiet: o.Quiet = False,

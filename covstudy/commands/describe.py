@@ -35,6 +35,7 @@ def describe(
     subject_pattern: str | None = None,
     exclude: a.Strings | None = None,
     eyes: a.EyeSource | None = None,
+    detector: a.Location | None = None,
     aligned: bool = False,
     jobs: int | None = None,
     quiet: bool = False,
@@ -45,7 +46,7 @@ def describe(
     """
     traits = traits_with(ask)
     reading = Reading(images, subject_pattern, exclude, eyes)
-    recipe = make_recipe(reading, aligned)
+    recipe = make_recipe(reading, aligned, detector=detector)
     check_table_file(out, [source, eyes])
     path = None if out is None else a.local_path(out)
     if path:

@@ -238,3 +238,12 @@ def test_the_model_names_what_plain_photos_show(shared, tmp_path):
     table = covstudy.describe(listing, tmp_path / "t.csv", images=shared / "data/lfw", ask=ask)
     flags = table.set_index("image") == "yes"
     assert {image: set(row.index[row]) for image, row in flags.iterrows()} == shown
+
+
+def test_yunet_finds_the_faces_to_describe(model, shared, tmp_path):
+    (detector,) = (shared / "models").glob("*.onnx")
+    photos = sorted((shared / "data/lfw/Aaron_Peirsol").glob("*.jpg"))
+    pd.DataFrame({"path": photos, "subject": "a"}).to_csv(tmp_path / "list.csv", index=False)
+    assert len(covstudy.describe(tmp_path / "list.csv", detector=detector)) == len(photos)
+    with pytest.raises(InputError, match=r"absent\.onnx"):
+        covstudy.describe(tmp_path / "list.csv", detector=tmp_path / "absent.onnx")
