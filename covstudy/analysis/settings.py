@@ -1,6 +1,6 @@
 """What is asked of a study's evidence."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -36,8 +36,8 @@ class Analysis:
         seed = at_least(0, "--seed", seed)
         return cls(criterion, _cap(pairs_per_subject), _two_columns(cross), seed, where)
 
-    def gated(self, margin: float | None, matchers: Collection[str]) -> "Analysis":
-        """Check --gate, for a study of these matchers."""
+    def gated(self, margin: float | None, matchers: Mapping[str, str]) -> "Analysis":
+        """Check --gate, for a study of these matchers, each with the option that gave it."""
         if margin is None:
             return self
         if not 0 <= margin < 1:
@@ -48,6 +48,12 @@ class Analysis:
             raise InputError(
                 "--gate compares later matchers with the first, and this study has only one. Name "
                 "the released matcher first, and then the new one."
+            )
+        if len(options := dict.fromkeys(matchers.values())) > 1:
+            raise InputError(
+                "--gate compares later matchers with the first, but the order of "
+                f"{' and '.join(options)} is not known. Give all the matchers with one of these "
+                "options, the released one first; or leave out --gate and read comparison.csv."
             )
         if isinstance(self.criterion, Weakest):
             raise InputError(

@@ -60,7 +60,7 @@ def analyze(
         cross or used["cross"],
         used["seed"] if seed is None else seed,
         where,
-    ).gated(gate, scales)
+    ).gated(gate, study.about["matchers"])
     if metadata is not None:
         study = _with_more_metadata(study, metadata)
     if cross or not used["cross"]:

@@ -89,7 +89,7 @@ def run(
     asked = {"rank": rank, "fmr": fmr, "threshold": threshold, "weakest": weakest}
     criterion = choose_criterion(asked, matchers, metric, is_listed=pairs is not None)
     analysis = Analysis.of(criterion, pairs_per_subject, cross, seed)
-    analysis = analysis.gated(gate, [item.name for item in matchers])
+    analysis = analysis.gated(gate, {item.name: item.option for item in matchers})
     reading = Reading(images, subject_pattern, exclude, eyes)
     if source is None and not any(item.needs_photos for item in matchers):
         a.refuse_given(
