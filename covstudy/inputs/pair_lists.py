@@ -10,23 +10,16 @@ from numpy.typing import NDArray
 
 from covstudy.arrays import Floats
 from covstudy.errors import MAX_PAIRS, InputError, refuse_beyond, some
-from covstudy.inputs.cells import TRUTH
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.names import match_names, shareable
-from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS
+from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS, label_headings, label_meanings
 from covstudy.inputs.table import Table, plain
 from covstudy.inputs.tables import TableSource, is_text, read_table
 from covstudy.inputs.text import content_lines, head
 
 _PROBES, _TARGETS = (*PROBE_COLUMNS, "first", "left"), (*TARGET_COLUMNS, "second", "right")
-_LABELS = ("label", "mated", "same", "is_same", "genuine", "match", "is_match", "decision")
 _FOLDS = ("fold", "fold_id")
-_HEADER_WORDS = {plain(name) for name in (*_PROBES, *_TARGETS, *_LABELS, *_FOLDS)}
-_IS_MATED = (
-    TRUTH
-    | dict.fromkeys(("1", "1.0", "same", "genuine", "mated", "match"), 1.0)
-    | dict.fromkeys(("0", "0.0", "-1", "different", "impostor", "imposter", "non-mated"), 0.0)
-)
+_HEADER_WORDS = {plain(name) for name in (*_PROBES, *_TARGETS, *_FOLDS)}
 _COLUMNS = ["probe", "target", "label", "fold"]
 _SEPARATOR = re.compile(r"[\t,;]")
 _USUAL_FOLDS = 10
@@ -64,10 +57,13 @@ def _mated(table: Table, names: NDArray, rows: NDArray, dataset: Dataset) -> Flo
     """Return 1 or 0 by the subjects. Where an image is unknown, return the label or NaN."""
     subjects = dataset.images["subject"].to_numpy(object)[rows]
     mated = np.where((rows >= 0).all(axis=0), subjects[0] == subjects[1], np.nan)
-    if (column := table.find(*_LABELS)) is None:
+    # "target" could head a label too, but here it heads the second image.
+    sides = table.find(*_PROBES), table.find(*_TARGETS)
+    if not (columns := label_headings([name for name in table.columns if name not in sides])):
         return mated
-    words = table.text(column)
-    label = np.array([_IS_MATED.get(word.lower(), np.nan) for word in words])
+    words = table.text(columns[0])
+    codes, distinct = pd.factorize(words)
+    label = np.array(label_meanings(columns[0], list(distinct)), float)[codes]
     for row in np.flatnonzero(np.isnan(label))[:1]:
         raise InputError(
             f"{table.place(row)}: the label is {some([words[row]])}. Write 1 for two images of "
@@ -113,7 +109,7 @@ def _is_table(path: Path) -> bool:
 
 
 def _is_header(words: list[str]) -> bool:
-    return sum(plain(word) in _HEADER_WORDS for word in words) > 1
+    return sum(plain(word) in _HEADER_WORDS or bool(label_headings([word])) for word in words) > 1
 
 
 def _fields(line: str) -> list[str]:

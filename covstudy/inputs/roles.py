@@ -4,6 +4,7 @@ An option decides first, then a known heading, then what the column holds.
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -226,6 +227,20 @@ def _meaning(word: str, yes: bool = True) -> bool | None:
     return False if re.fullmatch(f"{_OTHER}|neg(ative)?|imp", plain(word)) else None
 
 
+def label_meanings(heading: str, words: Collection[str]) -> list[bool | None]:
+    """Return whether each word means mated, in a column that may be headed "impostor"."""
+    yes = not re.fullmatch(f"(is)?({_OTHER})", plain(heading))
+    return [_meaning(word, yes) for word in words]
+
+
+def label_headings(columns: Collection[str]) -> list[str]:
+    """Return the columns whose names have the best claim to head a label."""
+    for heading in (_TRUTH_HEADING, _LABEL_HEADING):
+        if found := [column for column in columns if re.fullmatch(heading, plain(column))]:
+            return found
+    return []
+
+
 def _side(heading: str) -> int:
     """Sort a heading that suggests the probes first, and one that suggests the targets last."""
     is_target = re.search(r"target|gallery|ref|enrol|model|second|right|\D2$", plain(heading))
@@ -242,9 +257,8 @@ def _varies_like_scores(cells: pd.Series, kind: _Kind) -> bool:
 
 def _label_columns(table: Table, roles: Roles, flags: list[str], value: str | None) -> list[str]:
     """Return those columns of yes and no that have the best claim to be the label."""
-    for heading in (_TRUTH_HEADING, _LABEL_HEADING):
-        if found := [column for column in flags if re.fullmatch(heading, plain(column))]:
-            return found
+    if found := label_headings(flags):
+        return found
     if value or not table.has_header:
         return flags
     unknown = [c for c in flags if not roles.subjects and not re.search(_VERDICT_HEADING, plain(c))]
@@ -269,8 +283,7 @@ def _mated(table: Table, column: str, value: str | None) -> Flags:
     words = table.words(column)
     if value is not None:
         return np.array([word.lower() == value.lower() for word in words.names])[words.codes]
-    yes = not re.fullmatch(f"(is)?({_OTHER})", plain(column))
-    meanings = [_meaning(word, yes) for word in words.names]
+    meanings = label_meanings(column, words.names)
     # Beside 0, a -1 is a third thing, such as a pair to ignore.
     if None in meanings or {"0", "-1"} <= set(words.names):
         raise InputError(

@@ -55,6 +55,12 @@ FORMATS = {
     "cplfw": lambda pairs: as_two_lines(pairs, pairs["label"]),
     "csv": lambda pairs: pairs.astype({"label": float, "fold": float}).to_csv(),
     "words": lambda pairs: pairs.astype({"label": bool}).to_csv(sep=" ", index=False),
+    "impostor": lambda pairs: (
+        pairs.assign(label=1 - pairs["label"]).rename(columns={"label": "is_impostor"}).to_csv()
+    ),
+    "trials": lambda pairs: pairs.assign(
+        label=np.where(pairs["label"], "target", "nontarget")
+    ).to_csv(sep=" ", index=False, header=False),
     "no header": lambda pairs: pairs.to_csv(index=False, header=False),
     "no label": lambda pairs: pairs.drop(columns="label").to_csv(sep=";", index=False),
 }
