@@ -190,9 +190,15 @@ def card_plot(distribution: Any) -> dict[str, Any]:
     }
 
 
+def bin_sizes(distribution: Any) -> list[int]:
+    """Return how many pairs each bin's rate rests on. Of a weighted sample, that is group A."""
+    counts = distribution.counts
+    return (counts[0] if distribution.weights[0] > 1 else counts.sum(axis=0)).tolist()
+
+
 def _rate_dots(distribution: Any) -> dict[str, Any]:
     """Return a dot above each bar, as strokes of no length. Those of small bins are kept apart."""
-    sizes, width = distribution.counts.sum(axis=0).tolist(), CARD_WIDTH // len(distribution.rates)
+    sizes, width = bin_sizes(distribution), CARD_WIDTH // len(distribution.rates)
     rates = {n: rate for n, rate in enumerate(distribution.rates.tolist()) if not is_missing(rate)}
     top = next(top for top in RATE_TOPS if top >= max(rates.values(), default=1))
     dots = {"dots": "", "few_dots": ""}

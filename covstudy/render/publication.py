@@ -21,7 +21,7 @@ from matplotlib.transforms import Bbox
 
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import ALPHA
-from covstudy.render.charts import FEW_IN_BIN, axis_of
+from covstudy.render.charts import FEW_IN_BIN, axis_of, bin_sizes
 from covstudy.render.glossary import VIEW_WORDS, Glossary, kind_words
 from covstudy.render.numbers import fixed, p_value
 from covstudy.render.sections import MAX_HEAT_MAP_ROWS, THESIS_TESTS
@@ -81,11 +81,12 @@ def top_predictors(
             places = [axis.low + place * (axis.high - axis.low) for place, _ in axis.ticks]
             below.set_xticks(places, [text for _, text in axis.ticks])
         top.set_title(titles[place], loc="left", fontsize=7.5)
-        less, two_sided, greater = (p_value(test[name]) for name in THESIS_TESTS)
+        welch = "\nWelch: less {}, two-sided {}, greater {}"
+        thesis = [test[name] for name in THESIS_TESTS]
         below.set_xlabel(
             f"AUC {fixed(test['auc'])} ({fixed(test['auc_low'])} to {fixed(test['auc_high'])}), "
-            f"p {p_value(test['p'])}, q {p_value(test['q'])}\n"
-            f"Welch: less {less}, two-sided {two_sided}, greater {greater}",
+            f"p {p_value(test['p'])}, q {p_value(test['q'])}"
+            + ("" if pd.isna(thesis).all() else welch.format(*map(p_value, thesis))),
             fontsize=6.5,
         )
     groups = zip(COLOURS, kind_words(question.kind, question.matchers)[:2], strict=True)
@@ -122,7 +123,7 @@ def _pin_labels(axes: Axes, left: float, below: float) -> None:
 
 def _rates(axes: Axes, distribution: Any) -> None:
     edges = np.linspace(distribution.low, distribution.high, len(distribution.rates) + 1)
-    sizes = np.where(distribution.counts.sum(axis=0) >= FEW_IN_BIN, 12, 3)
+    sizes = [12 if size >= FEW_IN_BIN else 3 for size in bin_sizes(distribution)]
     axes.scatter((edges[:-1] + edges[1:]) / 2, distribution.rates, sizes, COLOURS[1], clip_on=False)
     axes.set(ylim=(0, None), ylabel="Rate")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
