@@ -19,15 +19,14 @@ from bic import Map
 from covstudy.analysis.covariates import column_of
 from covstudy.analysis.cuts import cuts
 from covstudy.analysis.features import DIFFERENCE_VIEWS, Key
-from covstudy.analysis.intervals import rate_interval
 from covstudy.analysis.questions import Question
 from covstudy.analysis.screening import BLOCK_VALUES, verdict_within
-from covstudy.analysis.significance import ALPHA, Cells, q_values, within_test
+from covstudy.analysis.significance import ALPHA, q_values
 from covstudy.arrays import Flags, Floats, Indices
 
 MAX_CONDITIONS = 7
 MIN_ODDS_RATIO = 2
-MAX_TESTED = 2**20  # Candidates times subjects. Past it, a step tests only as many as it needs.
+MAX_TESTED = 2**20  # Candidates times clusters. Past it, a step tests only as many as it needs.
 N_EXAMPLES = 6
 COLUMNS = [
     *("question", "predictor", "view", "low", "high", "pairs", "rate", "rate_low", "rate_high"),
@@ -77,7 +76,7 @@ class Binned:
     def of(cls, question: Question, key: Key, *, both_ends: bool) -> Self:
         values = question.values(key)
         is_date = key[0] in question.features.dates and key[1] not in DIFFERENCE_VIEWS
-        highs, lows = cuts(values, is_date=is_date)
+        highs, lows = cuts(values[question.typical], is_date=is_date)
         highs = highs if both_ends else []
         starts = np.unique([-np.inf, *lows, *np.nextafter(highs, np.inf)])
         bins = (values >= starts[:, None]).sum(axis=0, dtype=np.uint8)
@@ -98,7 +97,9 @@ class Candidates:
     """Every candidate of a question. Each attribute but `binned` has one entry per candidate."""
 
     def __init__(self, question: Question, columns: Collection[str], map: Map) -> None:
-        column = {name: column_of(name, columns) for name in question.features.columns}
+        # The view "same" is about a whole column, and no level of it.
+        names = {name for name, view in question.features.keys if view != "same"}
+        column = {name: column_of(name, columns) for name in names}
         siblings = Counter(column.values())
 
         def bin_values(key: Key) -> Binned:
@@ -133,7 +134,7 @@ class Candidates:
         return known, meeting
 
     def per_group(self, rows: Indices, in_a: Flags) -> Floats:
-        """Return counts of shape (2, 2, n_candidates): met or not, by group A or B."""
+        """Return counts of rows, in shape (2, 2, n_candidates): met or not, by group A or B."""
         known, meeting = self.tally(np.arange(len(self)), rows, (~in_a[rows]).astype(np.intp), 2)
         return np.stack([meeting.T, (known - meeting).T])
 
@@ -146,7 +147,7 @@ def conditions(question: Question, columns: Collection[str], map: Map = map) -> 
     """
     candidates = Candidates(question, columns, map)
     found: list[tuple] = []
-    if not len(candidates):
+    if not len(candidates) or question.in_a.all():
         return pd.DataFrame(found, columns=COLUMNS)
     rest, rows = question, np.arange(len(question.rows))
     counts, is_open = candidates.per_group(rows, question.in_a), np.ones(len(candidates), bool)
@@ -158,14 +159,13 @@ def conditions(question: Question, columns: Collection[str], map: Map = map) -> 
         low, high = candidates.low[best], candidates.high[best]
         values = rest.values((predictor, view))
         met = meets(values, low, high)
-        in_b, subject = ~rest.in_a[met], rest.subject[met]
         found.append(
             (
-                *(question.name, predictor, view, low, high, len(in_b)),
-                *rate_interval(np.bincount(subject, in_b), np.bincount(subject)),
-                expected_rate(counts[..., best], p[best], _passing_p(q)),
-                (~rest.in_a[~met]).mean(),
-                in_b.sum() / (~question.in_a).sum(),
+                *(question.name, predictor, view, low, high, round(rest.weight[met].sum())),
+                *rest.rate_interval(met),
+                expected_rate(_weighted(counts, rest)[..., best], p[best], _passing_p(q)),
+                rest.rate(~met),
+                (met & ~rest.in_a).sum() / (~question.in_a).sum(),
                 q[best],
                 _within(rest, np.where(np.isnan(values), np.nan, met)),
             )
@@ -189,12 +189,16 @@ def _choose(
     is_strong = (met_b * other_a > 0) & (met_b * other_a >= MIN_ODDS_RATIO * met_a * other_b)
     # Rows without a value may fail more still, and then this is not where to look.
     is_strong &= is_open & (met_b * len(rows) > (met_a + met_b) * (~rest.in_a).sum())
-    best_first = np.lexsort((-likelihood_ratio(counts), candidates.tier * is_strong, ~is_strong))
     divides = (met_a + met_b > 0) & (other_a + other_b > 0)
+    divides &= np.minimum(met_a, other_a) >= rest.least_in_a
+    if not (is_strong := is_strong & divides).any():
+        return None
+    gain = likelihood_ratio(_weighted(counts, rest))
+    best_first = np.lexsort((-gain, candidates.tier * is_strong, ~is_strong))
     best_first = best_first[divides[best_first]]
     # Until it is tested a candidate has p = 1, which can only make the others' q too large.
-    p, n_subjects = np.where(divides, 1.0, np.nan), int(rest.subject.max()) + 1
-    at_once, block = (max(1, size // n_subjects) for size in (MAX_TESTED, BLOCK_VALUES // 4))
+    p = np.where(divides, 1.0, np.nan)
+    at_once, block = (max(1, size // rest.n_clusters) for size in (MAX_TESTED, BLOCK_VALUES // 4))
     for start in range(0, is_strong.sum(), at_once):
         tested = np.sort(best_first[start : start + at_once])
         for which in np.split(tested, range(block, len(tested), block)):
@@ -203,6 +207,12 @@ def _choose(
         if len(passing := best_first[(is_strong & (q < ALPHA))[best_first]]):
             return int(passing[0]), p, q
     return None
+
+
+def _weighted(counts: Floats, question: Question) -> Floats:
+    """Turn counts of rows into comparisons. The rows of one group stand for equally many."""
+    sides = question.in_a, ~question.in_a
+    return counts * np.array([[question.weight[side].max(initial=1)] for side in sides])
 
 
 def likelihood_ratio(counts: Floats) -> Floats:
@@ -231,12 +241,13 @@ def expected_rate(counts: Floats, p: float, passing_p: float) -> float:
     means = np.linspace(0, z + 8, 400)
     cleared = np.logaddexp(log_ndtr(means - bar), log_ndtr(-means - bar))
     expected = np.average(means, weights=np.exp(-((z - means) ** 2) / 2 - cleared))
-    return float(others + (rate - others) * min(expected / z, 1))
+    lost = 1 - expected / z
+    # Shrinking by a hair would turn 100% into 99.9999%.
+    return float(rate - (rate - others) * lost if lost > 0.001 else rate)
 
 
 def _within(question: Question, flag: Floats) -> str:
-    cells = Cells(question.in_a, question.subject)
-    test = within_test(flag[None, cells.order], cells, cells.in_a)
+    test = question.test_within(flag[None, question.order])
     return verdict_within(0, test["auc"][0], test["p"][0])  # A condition is rarer in group A.
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.analysis.features import Features, Key
+from covstudy.analysis.intervals import Interval, rate_interval, two_subject_rate_interval
 from covstudy.analysis.score_test import score_codes, score_test
 from covstudy.analysis.significance import (
     Cells,
@@ -20,7 +21,7 @@ from covstudy.analysis.significance import (
     welch_test,
     within_test,
 )
-from covstudy.analysis.two_subject_test import Couples, two_subject_test
+from covstudy.analysis.two_subject_test import Couples, two_subject_flag_test, two_subject_test
 from covstudy.arrays import Flags, Floats, Indices
 
 # Given each row's cell and the number of cells, it counts for some yes/no predictors the rows with
@@ -58,7 +59,6 @@ class Question:
     subject: Indices
     score: Indices | None = field(default=None, kw_only=True)
     kind: ClassVar[str]  # Recorded in `study.json`, and the key of its words in `render.glossary`.
-    has_conditions: ClassVar[bool] = False
 
     @property
     def probe(self) -> Indices:
@@ -79,9 +79,14 @@ class Question:
         rows, in_a = self.rows[kept], self.in_a[kept]
         return replace(self, rows=rows, in_a=in_a, subject=subject, score=score)
 
+    @property
+    def n_clusters(self) -> int:
+        """What the time and memory of `test_flags` grow with, for each predictor."""
+        return int(self.subject.max()) + 1
+
     def test_flags(self, tally: Tally) -> Floats:
         """Return the p-value of each yes/no predictor that `tally` counts."""
-        n_subjects = int(self.subject.max()) + 1
+        n_subjects = self.n_clusters
         counts = tally(self.subject + n_subjects * ~self.in_a, 2 * n_subjects)
         return flag_test(*(n.reshape(-1, 2, n_subjects).swapaxes(0, 1) for n in counts))
 
@@ -95,9 +100,24 @@ class Question:
         """The rows whose quantiles are those of all comparisons."""
         return np.ones(len(self.rows), bool)
 
+    @property
+    def least_in_a(self) -> int:
+        """How many rows of group A it takes to give a rate."""
+        return MIN_SAMPLED if (self.weight[self.in_a] > 1).any() else 0
+
     def rate(self, chosen: Flags) -> float:
-        """Return the share of group B among the comparisons that the chosen rows stand for."""
+        """Return the share of group B among the comparisons that the chosen rows stand for.
+
+        It is NaN where too few of group A were sampled.
+        """
+        if np.count_nonzero(chosen & self.in_a) < self.least_in_a:
+            return np.nan
         return float(np.average(~self.in_a[chosen], weights=self.weight[chosen]))
+
+    def rate_interval(self, chosen: Flags) -> Interval:
+        """Return that share with its 95% interval."""
+        subject = self.subject[chosen]
+        return rate_interval(np.bincount(subject, ~self.in_a[chosen]), np.bincount(subject))
 
     @property
     def order(self) -> Indices:
@@ -138,7 +158,6 @@ class Failure(Question):
     """A is one matcher's successes, and B its failures."""
 
     kind = "failure"
-    has_conditions = True
 
     @classmethod
     def ask(
@@ -158,7 +177,6 @@ class Versus(Question):
     """A is what only the first of two matchers gets right, and B what only the second does."""
 
     kind = "versus"
-    has_conditions = True
 
     @classmethod
     def ask(
@@ -205,11 +223,13 @@ class FalseMatch(Question):
         per_row = ("rows", "in_a", "subject", "other_subject", "stands_for")
         return replace(self, **{name: getattr(self, name)[kept] for name in per_row})
 
+    @property
+    def n_clusters(self) -> int:
+        return len(self._couples.group)
+
     def test_flags(self, tally: Tally) -> Floats:
-        present, flagged = (
-            n[:, self.order] for n in tally(np.arange(len(self.rows)), len(self.rows))
-        )
-        return self.test(np.where(present > 0, flagged, np.nan))["p"]
+        counts, flagged = tally(self._couples.cell_of_row, self.n_clusters)
+        return two_subject_flag_test(counts, flagged, self._couples)
 
     @property
     def weight(self) -> Floats:
@@ -219,12 +239,12 @@ class FalseMatch(Question):
     def typical(self) -> Flags:
         return self.in_a
 
-    def rate(self, chosen: Flags) -> float:
-        """Return the false match rate, or NaN where too few of the others were sampled."""
-        is_sampled = (self.weight[self.in_a] > 1).any()
-        if is_sampled and np.count_nonzero(chosen & self.in_a) < MIN_SAMPLED:
-            return np.nan
-        return super().rate(chosen)
+    def rate_interval(self, chosen: Flags) -> Interval:
+        """Leaving out a subject's sampled pairs also measures the chance of the sampling."""
+        subject = np.r_[self.subject[chosen], self.other_subject[chosen]]
+        weight, in_b = np.tile(self.weight[chosen], 2), np.tile(~self.in_a[chosen], 2)
+        events, trials = np.bincount(subject, weight * in_b), np.bincount(subject, weight)
+        return two_subject_rate_interval(events, trials)
 
     @property
     def order(self) -> Indices:

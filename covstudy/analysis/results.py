@@ -53,8 +53,7 @@ def result_tables(
 
     found = {
         q.name: conditions(q, seen.about["views"], workers.map(f"Conditions of {q.name}"))
-        for q in seen.questions
-        if q.has_conditions
+        for q in seen.all_questions
     }
     tables["conditions"] = stack(found.values())
 

@@ -20,7 +20,7 @@ class Couples:
     """Non-mated pairs arranged by group and by their couple of subjects.
 
     `order` is that arrangement, and the methods expect their columns in it. A cell is the pairs
-    of one couple in one group.
+    of one couple in one group, and `cell_of_row` is in the order that was given.
     """
 
     def __init__(self, in_a: Flags, first: Indices, second: Indices) -> None:
@@ -28,7 +28,8 @@ class Couples:
         cell = 2 * (np.minimum(first, second) * size + np.maximum(first, second)) + ~in_a
         self.order = np.argsort(cell, kind="stable")
         self.in_a = in_a[self.order]
-        cells, self._cell = np.unique(cell[self.order], return_inverse=True)
+        cells, self.cell_of_row = np.unique(cell, return_inverse=True)
+        self._cell = self.cell_of_row[self.order]
         couple, self.group = np.divmod(cells, 2)
         self._couple = np.unique(couple, return_inverse=True)[1]
         self._sides = [self.group * size + subject for subject in np.divmod(couple, size)]
@@ -64,7 +65,38 @@ def two_subject_test(values: Floats, couples: Couples) -> dict[str, NDArray]:
     """
     ranks, commonest = ranks_and_ties(values)
     present = ranks > 0
-    cell_counts, cell_sums = couples.per_cell(present), couples.per_cell(ranks)
+    squares = np.einsum("ij,ij->i", ranks, ranks)
+    result, n, too_few = _from_cells(
+        couples.per_cell(present), couples.per_cell(ranks), squares, commonest, couples
+    )
+    filled = np.where(present, values, 0)
+    return {
+        "n_a": n[0].astype(int),
+        "n_b": n[1].astype(int),
+        "mean_a": (filled * couples.in_a).sum(axis=1) / n[0],
+        "mean_b": (filled * ~couples.in_a).sum(axis=1) / n[1],
+    } | unless_untestable(result, values, too_few, "too few subjects in group {}")
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def two_subject_flag_test(counts: Floats, flagged: Floats, couples: Couples) -> Floats:
+    """Return the `p` of `two_subject_test` for yes/no predictors, from counts per cell.
+
+    Two values have two ranks, and the test is the same on any scale.
+    """
+    total, yes = counts.sum(axis=1), flagged.sum(axis=1)
+    commonest = np.maximum(yes, total - yes)
+    result, _, too_few = _from_cells(counts, flagged, yes, commonest, couples)
+    return np.where(too_few.any(axis=0) | (commonest == total), np.nan, result["p"])
+
+
+def _from_cells(
+    cell_counts: Floats, cell_sums: Floats, squares: Floats, commonest: NDArray, couples: Couples
+) -> tuple[dict[str, Floats], Floats, Flags]:
+    """Return the test, each group's size, and whether it has too few subjects.
+
+    `squares` is the sum of all squared ranks, and `commonest` the count of the commonest one.
+    """
     counts, rank_sums = couples.per_subject(cell_counts), couples.per_subject(cell_sums)
     n = counts.sum(axis=2, keepdims=True) / 2
     mean_rank = rank_sums.sum(axis=2, keepdims=True) / 2 / n
@@ -83,20 +115,13 @@ def two_subject_test(values: Floats, couples: Couples) -> dict[str, NDArray]:
     exchange = np.nansum((means - centre[:, None]) ** 2, axis=1) / (n_subjects - 1) * imbalance
 
     # Each of a pair's two subjects can account for at most half of its variance.
-    variance = np.einsum("ij,ij->i", ranks, ranks) / total - ((total + 1) / 2) ** 2
+    variance = squares / total - (cell_sums.sum(axis=1) / total) ** 2
     tied = commonest / total
     rare = (tied >= FLAG_SHARE) & ((1 - tied) * 2 / imbalance < RARE_EVENTS)
     pooled = np.where(rare, variance * imbalance / 2, 0)
 
     errors = np.sqrt([jackknife, exchange, pooled])
     freedoms = np.stack([freedom, n_subjects - 1, n_subjects - 1])
-    result = most_cautious(difference, total, errors, freedoms)
     # The jackknife needs pairs to be left without any one subject.
     too_few = (counts == n).any(axis=2)
-    filled, n = np.where(present, values, 0), n[:, :, 0]
-    return {
-        "n_a": n[0].astype(int),
-        "n_b": n[1].astype(int),
-        "mean_a": (filled * couples.in_a).sum(axis=1) / n[0],
-        "mean_b": (filled * ~couples.in_a).sum(axis=1) / n[1],
-    } | unless_untestable(result, values, too_few, "too few subjects in group {}")
+    return most_cautious(difference, total, errors, freedoms), n[:, :, 0], too_few

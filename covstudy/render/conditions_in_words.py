@@ -14,6 +14,7 @@ from covstudy.render.numbers import count, date, percent
 
 Row = Mapping[str, Any]
 
+N_IN_BRIEF = 2
 YES = {"yes", "y", "true", "1"}
 
 
@@ -22,6 +23,7 @@ class Spoken(NamedTuple):
 
     `advice` is for the `bad` end: 1 is high, -1 is low, and 0 is far from zero either way.
     `negative` and `positive` are whole clauses about a limit of that sign.
+    `if_unlike` replaces the advice where it is the difference between two photos that matters.
     """
 
     noun: str = ""
@@ -30,6 +32,7 @@ class Spoken(NamedTuple):
     advice: str = ""
     negative: str = ""
     positive: str = ""
+    if_unlike: str = ""
 
 
 FACE_THE_CAMERA = "Ask people to face the camera."
@@ -61,7 +64,8 @@ SPOKEN = {
         "the width of the mouth", "% of the eye distance", 1, "Ask for a neutral expression."
     ),
     "EYE_DIST": Spoken(
-        "the distance between the eyes", " pixels", -1, "Come closer, or use more pixels."
+        *("the distance between the eyes", " pixels", -1, "Come closer, or use more pixels."),
+        if_unlike="Keep faces the same size in all photos.",
     ),
     "DETECTION_SCORE": Spoken(
         "the face detector's confidence", "", -1, "Take the photo again when it is this low."
@@ -115,10 +119,12 @@ def in_words(
         question = about["questions"][row["question"]]
         verb = kind_words(question["kind"], question["matchers"]).verb
         column = covariates[words.column_of(row["predictor"])]
-        evidence = f"Seen: {percent(row['rate'])} of {count(row['pairs'], unit)}"
+        evidence = f"Seen: {percent(row['rate'])} of {_how_many(row['pairs'], question, unit)}"
         if row["rate_low"] is not None:
             evidence += f" (95% interval {percent(row['rate_low'])} to {percent(row['rate_high'])})"
-        evidence += f". {wording.within(row['within'], about)}"
+        evidence += "."
+        if question["kind"] != "false_match" and not (row["within"] == "holds" and _hold(found)):
+            evidence += f" {wording.within(row['within'], about)}"
         if unknown := int(column.isna().sum()):
             things = count(unknown, "row" if unit == "row" else "image")
             evidence = f"{evidence.strip()} It is not known for {things}, counted as without it."
@@ -134,14 +140,40 @@ def in_words(
         )
 
 
+def _how_many(n: int, question: Row, unit: str) -> str:
+    """Round a count that was estimated from a sample."""
+    if question.get("comparisons", 0) <= question["pairs"]:
+        return count(n, unit)
+    return f"about {count(float(f'{n:.2g}'), unit)}"
+
+
+def _hold(found: Sequence[Row]) -> bool:
+    """Whether several conditions hold within subjects, which is then said once for all."""
+    return sum(row["within"] == "holds" for row in found) > 1
+
+
 def closing(found: Sequence[Row], about: wording.About) -> str:
     """Give the rate under none of one question's conditions."""
     question, unit = about["questions"][found[0]["question"]], wording.unit(about)
     verb = kind_words(question["kind"], question["matchers"]).verb
-    left = question["pairs"] - sum(row["pairs"] for row in found)
+    total = question.get("comparisons", question["pairs"])
+    left = _how_many(total - sum(row["pairs"] for row in found), question, unit)
     lead = "With none of these conditions" if len(found) > 1 else "Without this condition"
-    rate = percent(found[-1]["rate_elsewhere"])
-    return f"{lead} ({count(left, unit)} of {count(question['pairs'])}), {rate} {verb}."
+    return f"{lead} ({left} of {count(total)}), {percent(found[-1]['rate_elsewhere'])} {verb}."
+
+
+def within_all(found: Sequence[Row], about: wording.About) -> str:
+    """Say once of several conditions that they hold within subjects."""
+    each = "Each" if all(row["within"] == "holds" for row in found) else "Unless noted, each"
+    said = wording.within("holds", about).replace("This", f"{each} condition")
+    return said if _hold(found) else ""
+
+
+def in_brief(conditions: Sequence[Condition]) -> str:
+    """Give the rates under the first few conditions and in the rest, as the end of a sentence."""
+    shown = conditions[:N_IN_BRIEF]
+    rates = [f"{percent(item.row['rate_expected'])} where {item.clause}" for item in shown]
+    return f"{'; otherwise '.join(rates)}; and {percent(shown[-1].row['rate_elsewhere'])} elsewhere"
 
 
 def _saving(row: Row, question: Row) -> str:
@@ -165,7 +197,8 @@ def _advice(row: Row, words: Glossary) -> str:
     if spoken := SPOKEN.get(predictor):
         has_bad_end = spoken.bad and view not in DIFFERENCE_VIEWS
         applies = end == spoken.bad if has_bad_end else limit * end > 0
-        return spoken.advice if applies else ""
+        advice = spoken.if_unlike if view in DIFFERENCE_VIEWS else ""
+        return (advice or spoken.advice) if applies else ""
     seen = [text for name, text in SEEN_IN_REGION.items() if name in words.regions_of(predictor)]
     return f"Look in these photos for {seen[0]}." if seen else ""
 
@@ -174,6 +207,10 @@ def clause(row: Row, words: Glossary, column: pd.Series, *, in_photos: bool) -> 
     """Return what follows "where". `column` holds the predictor, or the levels that it is among."""
     predictor, view, (limit, end) = row["predictor"], row["view"], _limit(row)
     is_built_in = predictor in words.predictors
+    if view == "same":
+        return (
+            f"{predictor} {'is the same in both' if end > 0 else 'differs between the two'} photos"
+        )
     if words.is_level(predictor) or (column.nunique() == 2 and not is_built_in):
         return _of_two_values(row, words, column, in_photos)
     spoken = SPOKEN.get(predictor, Spoken()) if is_built_in else Spoken()

@@ -8,15 +8,16 @@ from typing import Any
 
 import pandas as pd
 
+from covstudy.analysis.features import DIFFERENCE_VIEWS
 from covstudy.analysis.significance import ALPHA
 from covstudy.errors import some
+from covstudy.render.conditions_in_words import N_IN_BRIEF, Condition, in_brief
 from covstudy.render.numbers import count, number, percent
 from covstudy.render.sections import MAX_GROUP_COLUMNS, Row, Section, rows
 from covstudy.render.weaker_scores import one_per_predictor, trend_in
 from covstudy.render.wording import FEW
 
 N_COUPLES_SHOWN = 10
-N_IN_SUMMARY = 2
 N_SHADES = 5
 
 
@@ -45,7 +46,8 @@ class FalseMatchSection(Section):
     @cached_property
     def counts(self) -> dict[str, int]:
         tested, found = int(self.tests["p"].count()), int((self.tests["q"] < ALPHA).sum())
-        return {"tested": tested, "found": found, "conditions": 0, "score_tested": 0, "thesis": 0}
+        absent = {"score_tested": 0, "thesis": 0}
+        return {"tested": tested, "found": found, "conditions": len(self.conditions), **absent}
 
     @cached_property
     def trends(self) -> list[Row]:
@@ -59,18 +61,20 @@ class FalseMatchSection(Section):
         return trends
 
     @property
-    def verdict(self) -> str:
-        """Name what goes with false matches, in a line."""
+    def in_brief(self) -> str:
+        """Name the first conditions of false matches, or else what goes with them, in a line."""
+        if self.conditions:
+            return f"The false match rate is about {in_brief(self.conditions)}."
         if not self.trends:
             return ""
-        trends = one_per_predictor(self.trends)[:N_IN_SUMMARY]
+        trends = one_per_predictor(self.trends)[:N_IN_BRIEF]
         named = [trend["words"] + _both_rates(trend) for trend in trends]
         return f"False matches go with {', and with '.join(named)}."
 
     @property
     def caution(self) -> str:
         """Say why nothing was found."""
-        if self.trends or self.tests.empty or not self.rates["events"]:
+        if self.trends or self.conditions or self.tests.empty or not self.rates["events"]:
             return ""
         if self.rates["events"] < FEW:
             return "These are too few to test well."
@@ -110,23 +114,18 @@ def section_type(about: Mapping[str, Any], question: str) -> type[Section]:
 def _both_rates(trend: Mapping[str, Any]) -> str:
     if trend["worse"] is None or trend["better"] is None:
         return ""
-    has_two_values = trend["flag"] is not None or trend["view"] == "same"
-    worse, better = percent(trend["worse"]), percent(trend["better"])
-    others = "otherwise" if has_two_values else "at the other end"
-    return f" (a rate of about {worse}, against {better} {others})"
+    return f" (about {percent(trend['worse'])} against {percent(trend['better'])})"
 
 
 def linked_summary(section: Section, sections: Sequence[Section]) -> list[tuple[str, str]]:
     """Return what the summary adds under one matcher, each with the id of its place on the page."""
-    said = [
-        (own.verdict, "false-matches")
-        for own in sections
-        if isinstance(own, FalseMatchSection) and own.matcher == section.name
-    ]
-    said += [
-        (_gap(section, "groups", "failure"), "groups"),
-        (_gap(section, "false_matches", "false match"), "confused-groups"),
-    ]
+    said = [(_gap(section, "groups", "failure", section.conditions), "groups")]
+    named: list[Condition] = []
+    for own in sections:
+        if isinstance(own, FalseMatchSection) and own.matcher == section.name:
+            said.append((own.in_brief, "false-matches"))
+            named = own.conditions[:N_IN_BRIEF]
+    said.append((_gap(section, "false_matches", "false match", named), "confused-groups"))
     return [(text, place) for text, place in said if text]
 
 
@@ -134,13 +133,20 @@ def summary(section: Section, sections: Sequence[Section]) -> list[str]:
     return [text for text, _ in linked_summary(section, sections)]
 
 
-def _gap(section: Section, table: str, event: str) -> str:
-    """Give the surest gap that stands out from chance, and name the columns of the others."""
+def _gap(section: Section, table: str, event: str, named: Sequence[Condition]) -> str:
+    """Give the surest gap that stands out from chance, and name the columns of the others.
+
+    A column of two levels is left out if a condition has `named` one of them: that is its gap.
+    """
     gaps = rows(section.tables, "group_gaps", matcher=section.name, of=table)
     gaps = [gap for gap in gaps if gap.get("stands_out")]
     crossed = section.about["settings"]["cross"]
     if any(gap["column"] in crossed for gap in gaps):  # Then their combination only repeats it.
         gaps = [gap for gap in gaps if gap["column"] != " × ".join(crossed)]
+    of_levels = (item.row for item in named if item.row["view"] not in ("same", *DIFFERENCE_VIEWS))
+    columns = {section.words.column_of(row["predictor"]) for row in of_levels}
+    told = {name for name in columns if section.covariates[name].nunique() == 2}
+    gaps = [gap for gap in gaps if gap["column"] not in told]
     if not gaps:
         return ""
     gap, *others = sorted(gaps, key=lambda gap: -(gap["ratio_low"] or 1))

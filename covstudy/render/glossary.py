@@ -73,7 +73,9 @@ class KindWords(NamedTuple):
 
 KIND_WORDS = {
     "failure": KindWords("Success", "Failure", "fail", "failure", "Predicting failure of {0}"),
-    "false_match": KindWords("Sample of the rest", "False match", "match", "false matches", ""),
+    "false_match": KindWords(
+        "Sample of the rest", "False match", "match falsely", "false matches", ""
+    ),
     "versus": KindWords(
         "Only {0} right",
         "Only {1} right",

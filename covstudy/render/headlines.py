@@ -82,13 +82,30 @@ def _at_threshold(matcher: str, about: About, rows: Rows) -> Headline:
             f"It also failed to acquire {count(n_failed, 'pair')}; with those, "
             f"{percent(rates['all_pairs_rate'], 1)} fail."
         )
-    screened = percent(rates["rate"], 1)
-    if screened != percent(rates["all_pairs_rate"], 1):
+    unlike, screened = _with_other_screened_rate(about), percent(rates["rate"], 1)
+    if matcher in unlike[:1]:
         details.append(
             f"Of the {count(rates['pairs'], 'screened pair')} that the findings rest on, "
             f"{screened} fail, since {_why_screened_differ(about)}."
         )
+    elif matcher in unlike:
+        details.append(f"Of the screened pairs, {screened} fail.")
     return Headline(rate, "of pairs fail to match (FNMR)", details)
+
+
+def _with_other_screened_rate(about: About) -> list[str]:
+    """Return the matchers whose FNMR is not the rate of their screened pairs."""
+    return [
+        name
+        for name, rates in about["questions"].items()
+        if "fnmr" in rates and percent(rates["rate"], 1) != percent(rates["all_pairs_rate"], 1)
+    ]
+
+
+def says_the_criterion(about: About) -> bool:
+    """Whether each matcher's headline tells all that `wording.success` would."""
+    has_fnmr = (about["questions"][name].get("fnmr") is not None for name in about["matchers"])
+    return "weakest" not in about["settings"] and all(has_fnmr)
 
 
 def _why_screened_differ(about: About) -> str:
@@ -96,6 +113,19 @@ def _why_screened_differ(about: About) -> str:
     if settings["pairs_per_subject_given"] == "all":
         return "a pair scored alike in both directions counts once there"
     return f"no subject has more than {count(settings['pairs_per_subject'])} of them"
+
+
+def screened(about: About) -> list[str]:
+    """Say that the tests use only some of the pairs, unless a headline has."""
+    counts, settings = about["counts"], about["settings"]
+    is_sample = about["kind"] == "run" and counts["screened"] < n_pairs(about)
+    if not is_sample or _with_other_screened_rate(about):
+        return []
+    said = f"Tests use {count(counts['screened'], 'screened pair')}: "
+    said += f"at most {settings['pairs_per_subject']} per subject"
+    if "rank" not in settings and n_pairs(about) == counts["pairs"]:
+        said += ", and one direction of those scored alike in both"
+    return [f"{said}."]
 
 
 def _interval(low: float, high: float, decimals: int = 0) -> str:

@@ -9,19 +9,17 @@ from typing import Any
 import pandas as pd
 
 from covstudy.analysis.features import THESIS_VIEWS
-from covstudy.analysis.questions import KINDS
 from covstudy.analysis.significance import ALPHA
 from covstudy.render import conditions_in_words, weaker_scores, wording
 from covstudy.render.charts import card_plot
 from covstudy.render.glossary import VIEW_WORDS, Glossary, KindWords, kind_words
-from covstudy.render.numbers import in_unit
+from covstudy.render.numbers import count, in_unit
 
 Row = dict[str, Any]
 
 THESIS_TESTS = ["p_less", "p_two_sided", "p_greater"]
 MAX_HEAT_MAP_ROWS = 90
 MAX_GROUP_COLUMNS = 6
-WITH_CONDITIONS = {kind.kind for kind in KINDS if kind.has_conditions}
 WITH_FACES = ("condition_examples", "hardest_images", "hardest_pairs", "suspects")
 FACE_LAYERS = {
     "Whole face": ["WHOLE"],
@@ -91,6 +89,21 @@ class Section:
     def closing(self) -> str:
         return conditions_in_words.closing([item.row for item in self.conditions], self.about)
 
+    @property
+    def within_all(self) -> str:
+        return conditions_in_words.within_all([item.row for item in self.conditions], self.about)
+
+    @property
+    def in_brief(self) -> str:
+        """Say in a sentence when the second of two matchers wins, to follow their verdict."""
+        if not self.conditions:
+            named = "; ".join(text for _, text in self.findings[: conditions_in_words.N_IN_BRIEF])
+            return f"These go with {self.say.event}: {named}." if named else ""
+        return (
+            f"Of the {count(self.rates['pairs'], 'pair')} on which they disagree, "
+            f"{self.rates['matchers'][1]} wins {conditions_in_words.in_brief(self.conditions)}."
+        )
+
     @cached_property
     def findings(self) -> list[tuple[Row, str]]:
         dates = {name for name, dtype in self.covariates.dtypes.items() if dtype.kind == "M"}
@@ -105,7 +118,7 @@ class Section:
         lead = f"These go with {self.say.event}:"
         if "conditions" not in self.tables:
             return f"This study is older than conditions, which `covstudy analyze` adds. {lead}"
-        return f"No single condition stands out. {lead}" if self.kind in WITH_CONDITIONS else lead
+        return f"No single condition stands out. {lead}"
 
     @cached_property
     def counts(self) -> dict[str, int]:

@@ -79,7 +79,8 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
     n_b, n_a = rates["events"], rates["pairs"] - rates["events"]
     weakest = ""
     if not about["views"]:
-        return "There is nothing to test. Give the images as SOURCE, or add --metadata."
+        is_first = question == next(iter(about["questions"]))
+        return "There is nothing to test. Give the images as SOURCE, or add --metadata." * is_first
     if (
         about["kind"] == "run"
         and "weakest" not in about["settings"]
@@ -129,7 +130,7 @@ def unmeasured(question: str, about: About) -> str:
 
 def notes(about: About) -> list[str]:
     """Return what a reader must know about the inputs and the protocol."""
-    said = list(about["notes"])
+    said = list(dict.fromkeys(about["notes"]))
     counts, settings, training = about["counts"], about["settings"], about.get("training")
     if "questions" in about and about["versions"]["covstudy"] == "0.1.0":
         said.append(
@@ -137,6 +138,10 @@ def notes(about: About) -> list[str]:
             "within subjects were too small. `covstudy analyze` gives them again by the methods "
             "that this page describes."
         )
+    measured = about.get("measured", ())
+    if about["kind"] == "run" and "EYE_DIST" in measured and "YAW" not in measured:
+        detect = "" if "DETECTION_SCORE" in measured else ", or find them with --detector yunet"
+        said.append(f"Pose was not measured: give five landmarks with --eyes{detect}.")
     own = [name for name, option in about["matchers"].items() if option != "--matcher"]
     if training and own and counts["skipped"]:
         said.append(

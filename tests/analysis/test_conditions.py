@@ -12,7 +12,7 @@ from covstudy.analysis import conditions as module
 from covstudy.analysis.conditions import Candidates, conditions, expected_rate, meets, tier
 from covstudy.analysis.covariates import features_of
 from covstudy.analysis.cuts import cuts, roundest, roundest_date
-from covstudy.analysis.questions import Failure, Question
+from covstudy.analysis.questions import Failure
 from covstudy.analysis.significance import Cells, clustered_test, q_values
 from covstudy.imagestats import PREDICTORS
 
@@ -114,10 +114,6 @@ def test_regional_statistics_come_last_and_users_columns_first():
 def test_one_group_alone_has_no_conditions(failed):
     columns = {"x": np.arange(len(failed)) / 7, "empty": np.full(len(failed), np.nan)}
     assert conditions(asked(columns, failed, np.arange(len(failed))), columns).empty
-
-
-def test_a_kind_has_conditions_only_if_it_says_so():
-    assert Failure.has_conditions and not Question.has_conditions
 
 
 def test_the_expected_rate_is_the_mean_of_the_likelihood_given_a_pass():

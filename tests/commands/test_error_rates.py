@@ -57,7 +57,9 @@ def test_a_threshold_is_in_the_matchers_own_units(them):
     assert own["target_fmr"].isna().all()
     assert list(own["fnmr"]) == approx([(mated < 0.4).mean()] * 3)
     assert list(own["fmr"]) == approx([(others >= 0.4).mean()] * 3)
-    assert "cosine ≥ 0.4 for e, and similarity ≥ 40 for s, and distance ≤ 0.6 for d" in said(study)
+    assert "cosine ≥ 0.4 for e, and similarity ≥ 40 for s, and distance ≤ 0.6 for d" in study.html()
+    for once in ("cosine ≥ 0.4", "similarity ≥ 40", "distance ≤ 0.6", "There is nothing to test"):
+        assert said(study).count(once) == 1
 
 
 def test_the_interval_at_a_target_allows_for_the_thresholds_own_chance(them):
@@ -241,3 +243,25 @@ def test_a_gate_that_cannot_compare_is_refused(them):
     with pytest.raises(InputError, match="also compares false matches"):
         covstudy.analyze(ranked, threshold=0.4, gate=0.01)
     assert "no false matches to compare" in said(covstudy.analyze(ranked, threshold=0.4))
+
+
+def test_a_gate_is_refused_where_the_order_of_the_matchers_is_not_known(them):
+    mixed = {"similarities": {"old": them.scores()}, "embeddings": {"new": them.embeddings}}
+    unknown = "order of --embeddings and --similarities is not known"
+    with pytest.raises(covstudy.InputError, match=unknown):
+        covstudy.run(**mixed, gate=0.01)
+    with pytest.raises(covstudy.InputError, match=unknown):
+        covstudy.analyze(covstudy.run(**mixed), gate=0.01)
+
+
+def test_the_verdict_says_under_which_conditions_the_second_wins(people):
+    them, rng = people(subjects=150, each=4, noise=0.3), np.random.default_rng(1)
+    noise = 1.5 * rng.normal(size=them.vectors.shape)
+    versions = {
+        name: them.embeddings | {"embedding": them.vectors + noise * is_hard.to_numpy()[:, None]}
+        for name, is_hard in (("old", them.table["sex"] == "f"), ("new", them.table["sex"] == "m"))
+    }
+    study = covstudy.run(embeddings=versions, metadata=them.table[["image", "sex"]], threshold=0.6)
+    first_lines = " ".join(str(study).split("\n\n")[0].split())
+    assert "on which they disagree, new wins 100% where sex is f; and 0% elsewhere." in first_lines
+    assert "old vs new" not in str(study)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import covstudy
 from covstudy.analysis.distributions import distribution_of
+from covstudy.render.numbers import percent
 
 FORMS = ["embeddings", "list", "roles"]
 
@@ -132,12 +133,24 @@ def test_a_persons_category_is_seen_on_both_sides(study, them):
     assert card.rates[0] == pytest.approx(best["low_rate"])
 
 
-def test_the_summary_names_findings_and_real_gaps_only(study):
-    summary = " ".join(repr(study).split())
+def test_the_summary_names_a_condition_once_with_its_true_rate(study, them):
+    found = study.tables["conditions"].query("question == 'm false matches'").iloc[0]
+    women = (them.table["sex"] == "f").to_numpy()
+    matches = -them.cosines <= study.tables["thresholds"]["threshold"][0]
+    assert found["rate"] == pytest.approx(matches[~them.mated & women & women[:, None]].mean(), 0.1)
+    summary, rate = " ".join(repr(study).split()), percent(found["rate_expected"])
+    assert f"The false match rate is about {rate} where sex is f in each photo" in summary
+    assert "differs by" not in summary
+    assert f"{rate} of pairs match falsely" in study.html()
+    assert "one person under two names" in study.html()
+
+
+def test_without_conditions_the_summary_names_findings_and_real_gaps_only(study):
+    tables = study.tables | {"conditions": study.tables["conditions"].iloc[:0]}
+    summary = " ".join(repr(replace(study, tables=tables)).split())
     assert "False matches go with sex = m in neither image" in summary
     assert "The false match rate differs by sex" in summary
     assert "differs by camera" not in summary
-    assert "one person under two names" in study.html()
 
 
 def test_a_stored_subset_has_its_cards_and_figures(study, tmp_path):
@@ -146,7 +159,8 @@ def test_a_stored_subset_has_its_cards_and_figures(study, tmp_path):
     cameras = subset.images.set_index("image")["camera"]
     assert set(subset.tables["non_mated_pairs"]["target"].map(cameras)) == {"a", "b"}
     assert 'data-card="m false matches|sex|same"' in subset.html()
-    assert subset.plot("sex", "same", "m false matches").axes
+    axes = subset.plot("sex", "same", "m false matches").axes
+    assert "AUC" in axes[1].get_xlabel() and "Welch" not in axes[1].get_xlabel()
     assert "2-m-false-matches-top.svg" in [p.name for p in covstudy.figures(subset, format="svg")]
 
 

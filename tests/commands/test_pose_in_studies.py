@@ -49,7 +49,9 @@ def test_with_only_eyes_the_report_says_how_to_get_pose(turned, tmp_path):
     study = covstudy.run(None, tmp_path / "a", eyes=eyes, metadata=own, **turned[1])
 
     assert list(study.images)[2:] == [*EYE_COLUMNS, "YAW", "EYE_DIST", "EYE_ANGLE"]
-    assert "Pose was not measured" in (tmp_path / "a/report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "a/report.html").read_text(encoding="utf-8")
+    assert page.count("Pose was not measured") == 1
+    assert "Pose was not measured" in str(covstudy.load(tmp_path / "a"))
 
 
 def test_an_earlier_table_of_images_serves_as_eyes_and_as_metadata(turned, folder):

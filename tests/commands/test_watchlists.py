@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
 
 import covstudy
+from covstudy import cli
 
 
 @pytest.fixture(scope="module")
@@ -99,16 +101,12 @@ def test_the_halves_of_engines_each_keep_to_the_target(drawn, listing):
     assert 'id="watchlist"' in study.html()
 
 
-@pytest.mark.parametrize(
-    ("ending", "criterion"),
-    [("", {"fmr": 0.01}), ("-one-error", {"fmr": 0.01}), ("-two-errors", {"weakest": 0.1})],
-)
-def test_bobs_open_set_files_give_bobs_rates(shared, ending, criterion):
+@pytest.mark.parametrize("ending", ["", "-one-error", "-two-errors"])
+def test_bobs_open_set_files_give_bobs_rates(shared, tmp_path, ending):
     path = shared / f"formats/bob/scores-cmc-4col-open-set{ending}.txt"
     bob = json.loads((path.parent / "expected.json").read_text())[path.name]
-    scores = pd.read_csv(path, sep=" ", names=["model", "subject", "probe", "score"])
-    point = covstudy.run(similarities={"m": path}, **criterion).tables["open_set"].iloc[0]
-    # This criterion parts the scores as bob's threshold does.
-    assert ((scores["score"] >= point["score"]) == (scores["score"] >= bob["threshold"])).all()
+    words = ["run", f"--similarities=m={path}", "--threshold=0.5", "-o", str(tmp_path / "study")]
+    assert bob["threshold"] == 0.5 and CliRunner().invoke(cli.app, words).exit_code == 0
+    point = pd.read_csv(tmp_path / "study/open_set.csv").iloc[0]
     assert 1 - point["fnir"] == pytest.approx(bob["bob_detection_identification_rate"])
-    assert point["fpir"] == bob["bob_false_alarm_rate"]
+    assert point["fpir"] == pytest.approx(bob["bob_false_alarm_rate"])

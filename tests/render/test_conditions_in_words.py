@@ -39,6 +39,8 @@ WORDS = Glossary({item.name: item for item in PREDICTORS}, {}, (0, 0, 0, 0), dic
         ("sex=m", "value", None, 0, "sex is f"),
         ("site=b", "max", 1, None, "site is b in either photo"),
         ("site=b", "absdiff", 1, None, "site is b in just one of the two photos"),
+        ("site", "same", 1, None, "site is the same in both photos"),
+        ("booth", "same", None, 0, "booth differs between the two photos"),
         ("booth=5", "value", 1, None, "booth is 5"),
         ("year", "absdiff", 1, None, "year differs between the two photos"),
         ("year", "target", None, 2018, "year is 2018 in the target photo"),
