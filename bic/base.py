@@ -1,7 +1,7 @@
 """What the engines share: the interface, the eigen-decomposition and its cut-off."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, Self
 
@@ -15,6 +15,9 @@ from bic.scorers import as_vectors
 DEFAULT_SHARE = 0.6
 # The view of a photo that an engine wants: the masked face at any size, or `EBGM`'s whole head.
 Frame = Literal["face", "head"]
+# Full-size images are large, so they are made float64 only a strip of them at a time.
+STRIP_COLUMNS, STRIP_VALUES = 1024, 2**20
+Columnwise = Callable[[Floats], Floats]  # Derives each column from that column alone.
 Cutoff = Callable[[Floats], int]  # From the eigenvalues, largest first, to how many are kept.
 
 
@@ -81,13 +84,38 @@ class SubspaceEngine(Engine):
         return count if self.share else min(count, default_limit or count)
 
     def _inputs(self, probes: ArrayLike, gallery: ArrayLike, width: int) -> tuple[Floats, Floats]:
-        right = as_vectors(gallery, width=width)
-        return right if probes is gallery else as_vectors(probes, width=width), right
+        if probes is gallery:
+            return (as_images(gallery, width),) * 2
+        left, right = as_images(probes, width), as_images(gallery, width)
+        common = np.result_type(left, right)  # Copies are known by their bytes.
+        return left.astype(common, copy=False), right.astype(common, copy=False)
+
+
+def as_images(images: ArrayLike, width: int | None = None) -> Floats:
+    """`as_vectors`, but float32 is left as it is. Compute on it in float64."""
+    images = np.asarray(images)
+    return as_vectors(images, np.float32 if images.dtype == np.float32 else np.float64, width)
+
+
+def by_rows(function: Callable[[Floats], Floats], images: Floats) -> Floats:
+    """Apply a function that treats each row alone, to a few rows in float64 at a time."""
+    height = max(STRIP_VALUES // images.shape[1] // 48, 1) * 48  # Whole tiles for BLAS.
+    result = np.empty((len(images), *function(images[:0].astype(float)).shape[1:]))
+    for start in range(0, len(images), height):
+        result[start : start + height] = function(images[start : start + height].astype(float))
+    return result
+
+
+def by_columns(derive: Columnwise, images: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Yield each strip of columns, and what is derived from it in float64."""
+    for start in range(0, images.shape[1], STRIP_COLUMNS):
+        columns = slice(start, start + STRIP_COLUMNS)
+        yield columns, derive(np.asarray(images[:, columns], float))
 
 
 def training_set(images: ArrayLike, subjects: ArrayLike) -> tuple[Floats, Ints]:
-    """Return the images as float64 and the subjects as codes from 0."""
-    images = as_vectors(images)
+    """Return the images `as_images`, and the subjects as codes from 0."""
+    images = as_images(images)
     if np.shape(subjects) != (len(images),):
         raise ValueError(f"There are {len(images)} images but {np.size(subjects)} subject labels.")
     codes = np.unique(np.asarray(subjects), return_inverse=True)[1]
@@ -112,9 +140,12 @@ def within_subjects(images: Floats, subjects: Ints) -> Floats:
 
 
 def principal_axes(
-    rows: Floats, cutoff: Cutoff = len, name: str = "training images"
+    rows: Floats,
+    cutoff: Cutoff = len,
+    name: str = "training images",
+    derive: Columnwise = np.asarray,
 ) -> tuple[Floats, Floats]:
-    """Decompose the scatter matrix ``rows.T @ rows``.
+    """Decompose the scatter matrix ``x.T @ x``, where x is ``derive(rows)``.
 
     Returns
     -------
@@ -124,14 +155,25 @@ def principal_axes(
         All that are not zero, largest first.
     """
     snapshot = rows.shape[0] < rows.shape[1]  # Then the smaller matrix has the same eigenvalues.
-    eigenvalues, vectors = eigh(rows @ rows.T if snapshot else rows.T @ rows)
+    if snapshot:
+        scatter = np.zeros((len(rows), len(rows)))
+        for _, strip in by_columns(derive, rows):
+            scatter += strip @ strip.T
+    else:
+        whole = derive(np.asarray(rows, float))
+        scatter = whole.T @ whole
+    eigenvalues, vectors = eigh(scatter)
     eigenvalues = eigenvalues[eigenvalues > eigenvalues[-1] * max(rows.shape) * np.finfo(float).eps]
     if not eigenvalues.size:
         raise ValueError(f"The {name} do not differ, so there is nothing to learn from them.")
     eigenvalues = eigenvalues[::-1].copy()
     axes = vectors.T[::-1][: cutoff(eigenvalues)].copy()
     if snapshot:
-        axes = axes @ rows
-        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-    axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+        weights, axes = axes, np.empty((len(axes), rows.shape[1]))
+        for columns, strip in by_columns(derive, rows):
+            axes[:, columns] = weights @ strip
+    for axis in axes:
+        if snapshot:
+            axis /= np.sqrt((axis * axis).sum())
+        axis *= np.sign(axis[np.abs(axis).argmax()])
     return axes, eigenvalues

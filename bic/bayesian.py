@@ -13,6 +13,7 @@ from bic._types import Floats, Ints, Scorer
 from bic.base import (
     Cutoff,
     SubspaceEngine,
+    by_rows,
     centered,
     training_set,
     within_subjects,
@@ -29,11 +30,17 @@ class BayesianEngine(SubspaceEngine):
     center_: Floats = field(init=False, repr=False)
     intrapersonal_: Gaussian = field(init=False, repr=False)
 
-    def _fit_intrapersonal(self, within: Floats, sizes: Ints, cutoff: Cutoff) -> None:
-        """Learn from each image less its subject's mean, and that subject's number of images."""
+    def _fit_intrapersonal(self, images: Floats, codes: Ints, cutoff: Cutoff) -> None:
         # A subject's n(n - 1) ordered differences have 2n times the scatter of its n images.
-        rows = within * np.sqrt(2 * sizes / (sizes - 1).sum())[:, None]
-        self.intrapersonal_ = fit_scatter(rows, cutoff, "images of each training subject")
+        sizes = np.bincount(codes)[codes]
+        weights = np.sqrt(2 * sizes / (sizes - 1).sum())[:, None]
+        self.intrapersonal_ = fit_scatter(
+            images,
+            cutoff,
+            "images of each training subject",
+            lambda pixels: within_subjects(pixels, codes) * weights,
+        )
+        self.center_ = images.mean(axis=0, dtype=float)
 
 
 @dataclass(eq=False)
@@ -49,9 +56,7 @@ class BayesianML(BayesianEngine):
     def fit(self, images: ArrayLike, subjects: ArrayLike) -> Self:
         """Learn from all ordered pairs of one subject's images, without listing them."""
         images, codes = training_set(images, subjects)
-        within, sizes = within_subjects(images, codes), np.bincount(codes)[codes]
-        self._fit_intrapersonal(within, sizes, self._ml_cutoff)
-        self.center_ = images.mean(axis=0)
+        self._fit_intrapersonal(images, codes, self._ml_cutoff)
         return self
 
     def fit_differences(self, intrapersonal: ArrayLike, *, csu: bool = True) -> Self:
@@ -75,9 +80,9 @@ class BayesianML(BayesianEngine):
         probes, gallery = self._inputs(probes, gallery, len(self.center_))
         model = self.intrapersonal_
         symmetric = not model.mean.any()
-        left = right = model.whiten(gallery - self.center_)
+        left = right = by_rows(lambda rows: model.whiten(rows - self.center_), gallery)
         if probes is not gallery or not symmetric:
-            left = model.whiten(probes - (self.center_ + model.mean))
+            left = by_rows(lambda rows: model.whiten(rows - (self.center_ + model.mean)), probes)
         return tie_copies(
             euclidean_scorer(left, right, root=False), probes, gallery, zero=symmetric
         )
@@ -104,16 +109,19 @@ class BayesianMAP(BayesianEngine):
         images, codes = training_set(images, subjects)
         if codes.max() < 1:
             raise ValueError("MAP needs at least two training subjects.")
-        within, sizes = within_subjects(images, codes), np.bincount(codes)[codes]
-        self._fit_intrapersonal(within, sizes, self._cutoff)
-        # 2n S_total less the intrapersonal scatter is 2n S_between + Σ 2(n - n_s) S_s. The two
-        # parts can share rows, as a subject's deviations sum to zero.
-        n_others = len(images) - sizes
-        rows = np.sqrt(len(images)) * (centered(images) - within)
-        rows += np.sqrt(n_others)[:, None] * within
-        rows *= np.sqrt(2 / n_others.sum())
-        self.extrapersonal_ = fit_scatter(rows, self._extrapersonal_cutoff, "training images")
-        self.center_ = images.mean(axis=0)
+        self._fit_intrapersonal(images, codes, self._cutoff)
+        n_others = len(images) - np.bincount(codes)[codes]
+
+        def extrapersonal(pixels: Floats) -> Floats:
+            # 2n S_total less the intrapersonal scatter is 2n S_between + Σ 2(n - n_s) S_s. The two
+            # parts can share rows, as a subject's deviations sum to zero.
+            within = within_subjects(pixels, codes)
+            rows = np.sqrt(len(pixels)) * (centered(pixels) - within)
+            rows += np.sqrt(n_others)[:, None] * within
+            return rows * np.sqrt(2 / n_others.sum())
+
+        cutoff = self._extrapersonal_cutoff
+        self.extrapersonal_ = fit_scatter(images, cutoff, "training images", extrapersonal)
         return self
 
     def fit_differences(
@@ -144,15 +152,22 @@ class BayesianMAP(BayesianEngine):
         probes, gallery = self._inputs(probes, gallery, len(self.center_))
         # With A a class's inverse covariance and u = probe - μ, S = u·Au + v·Av - 2 Au·v.
         # So both classes share one product with the gallery's v.
-        right = gallery - self.center_
-        left = np.zeros_like(probes)
-        probe_terms, gallery_terms = np.zeros(len(probes)), np.zeros(len(gallery))
-        for sign, model in ((1, self.intrapersonal_), (-1, self.extrapersonal_)):
-            shifted = probes - (self.center_ + model.mean)
-            weighted = sign * model.whiten(shifted, power=1)
-            left += weighted
-            probe_terms += np.vecdot(weighted, shifted)
-            gallery_terms += sign * np.vecdot(model.whiten(right, power=1), right)
+        classes = (1, self.intrapersonal_), (-1, self.extrapersonal_)
+
+        def weighted(rows: Floats) -> Floats:
+            """Return Au, with u·Au as a last column."""
+            result = np.zeros((len(rows), rows.shape[1] + 1))
+            for sign, model in classes:
+                shifted = rows - (self.center_ + model.mean)
+                own = sign * model.whiten(shifted, power=1)
+                result += np.c_[own, np.vecdot(own, shifted)]
+            return result
+
+        def terms(rows: Floats) -> Floats:
+            return np.add(*(sign * np.vecdot(its.whiten(rows, 1), rows) for sign, its in classes))
+
+        both, right = by_rows(weighted, probes), gallery - self.center_
+        left, probe_terms, gallery_terms = both[:, :-1], both[:, -1], by_rows(terms, right)
         symmetric = not (self.intrapersonal_.mean.any() or self.extrapersonal_.mean.any())
         scorer = QuadraticScorer(left, right, probe_terms, gallery_terms)
         return tie_copies(scorer, probes, gallery, zero=symmetric)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bic._types import Floats
-from bic.base import Cutoff, centered, principal_axes
+from bic.base import Columnwise, Cutoff, centered, principal_axes
 from bic.scorers import as_vectors
 
 
@@ -46,13 +46,15 @@ def as_differences(differences: ArrayLike, width: int | None = None) -> Floats:
     return as_vectors(differences, width=width)
 
 
-def fit_scatter(rows: Floats, cutoff: Cutoff, name: str) -> Gaussian:
-    """Return the zero-mean class whose covariance is ``rows.T @ rows``.
+def fit_scatter(
+    rows: Floats, cutoff: Cutoff, name: str, derive: Columnwise = np.asarray
+) -> Gaussian:
+    """Return the zero-mean class whose covariance is the scatter of ``derive(rows)``.
 
     If every axis is kept, no variance is left to average, and ρ is the smallest. That is where ρ
     ends as M grows: keeping all axes but one gives the same density.
     """
-    axes, values = principal_axes(rows, cutoff, name)
+    axes, values = principal_axes(rows, cutoff, name, derive)
     _, rest = _split_spectrum(values, max(min(len(axes), len(values) - 1), 1), name)
     return Gaussian(np.zeros(rows.shape[1]), axes, values[: len(axes)], float(rest.mean()))
 

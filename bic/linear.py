@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,11 @@ from numpy.typing import ArrayLike
 
 from bic._types import Floats, Scorer
 from bic.base import (
+    Columnwise,
     SubspaceEngine,
+    as_images,
+    by_columns,
+    by_rows,
     centered,
     principal_axes,
     training_set,
@@ -19,7 +23,6 @@ from bic.base import (
 from bic.scorers import (
     CityBlockScorer,
     ProductScorer,
-    as_vectors,
     euclidean_scorer,
     norms,
     tie_copies,
@@ -87,7 +90,8 @@ class LinearEngine(SubspaceEngine):
     def transform(self, images: ArrayLike) -> Floats:
         """Return the projections, shape (n_images, n_kept)."""
         self.check_fitted()
-        return (as_vectors(images, width=len(self.mean_)) - self.mean_) @ self.components_.T
+        images = as_images(images, len(self.mean_))
+        return by_rows(lambda rows: (rows - self.mean_) @ self.components_.T, images)
 
     def scorer(self, probes: ArrayLike, gallery: ArrayLike) -> Scorer:
         self.check_fitted()
@@ -107,12 +111,12 @@ class PCA(LinearEngine):
     measures = PCA_MEASURES
 
     def fit(self, images: ArrayLike, subjects: ArrayLike | None = None) -> Self:
-        images = as_vectors(images)
+        images = as_images(images)
         if len(images) < 2:
             raise ValueError("PCA needs at least two training images.")
-        self.components_, eigenvalues = principal_axes(centered(images), self._cutoff)
+        self.components_, eigenvalues = principal_axes(images, self._cutoff, derive=centered)
         self.eigenvalues_ = eigenvalues[: len(self.components_)]
-        self.mean_ = images.mean(axis=0)
+        self.mean_ = images.mean(axis=0, dtype=float)
         return self
 
 
@@ -130,20 +134,28 @@ class LDA(LinearEngine):
         n_subjects = int(codes.max()) + 1
         if n_subjects < 2:
             raise ValueError("LDA needs at least two training subjects.")
-        total = centered(images)
-        pca, _ = principal_axes(total, lambda values: max(self._cutoff(values), n_subjects))
-        within = within_subjects(images, codes)
+        pca, _ = principal_axes(
+            images, lambda values: max(self._cutoff(values), n_subjects), derive=centered
+        )
+        within = partial(within_subjects, subjects=codes)
+
+        def projected(derive: Columnwise, axes: Floats) -> Floats:
+            strips = by_columns(derive, images)
+            return reduce(np.add, (strip @ axes[:, columns].T for columns, strip in strips))
+
         # Whitening turns Sb w = λ Sw w into an ordinary eigenproblem. It leaves out directions in
         # which no training subject varies, where the ratio would be infinite.
-        axes, scatter = principal_axes(within @ pca.T, name="images of each training subject")
+        axes, scatter = principal_axes(
+            projected(within, pca), name="images of each training subject"
+        )
         whiten = (axes / np.sqrt(scatter)[:, None]) @ pca
         fisher, ratios = principal_axes(
-            (total - within) @ whiten.T,
+            projected(lambda pixels: centered(pixels) - within(pixels), whiten),
             lambda values: min(len(values), n_subjects - 1),
             name="training subjects",
         )
         components = fisher @ whiten
         self.components_ = components / norms(components)
         self.eigenvalues_ = ratios[: len(fisher)]
-        self.mean_ = images.mean(axis=0)
+        self.mean_ = images.mean(axis=0, dtype=float)
         return self

@@ -1,7 +1,8 @@
 """Get each matcher ready to compare images, training those that need it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from covstudy.matching.protocol import Protocol
 from covstudy.workers import Workers
 
 MAX_TRAINING_IMAGES = 5000
+MakeSet = Callable[[], TrainingSet | None]  # A set copies its faces, so it is made when used.
 
 
 @dataclass(frozen=True)
@@ -65,27 +67,30 @@ def get_ready(
     """Train the engines on `training` or, without it, each half of the subjects for the other."""
     cross_fit = training is None and any(matcher.is_trained for matcher in matchers)
     protocol = make_protocol(dataset, measured, matchers, cross_fit, seed)
-    sets: Sequence[TrainingSet | None] = [None]
+    sets: Sequence[MakeSet] = [_no_set]
     about: Training | None = None
     notes: list[str] = []
     if training is not None:
-        sets, about, notes = _from_another_set(training, dataset, measured, seed, workers)
+        other, about, notes = _from_another_set(training, dataset, measured, seed, workers)
+        sets = [lambda: other]
     elif cross_fit:
         others = (measured.has_face & (protocol.half != number) for number in (0, 1))
         samples = [_sample(protocol.subject, allowed, seed) for allowed in others]
-        sets = [TrainingSet(measured.take(rows), protocol.subject[rows]) for rows in samples]
+        sets = [partial(_part_of, measured, protocol.subject, rows) for rows in samples]
         about = Training(source=None, images=[int(rows.sum()) for rows in samples])
     if about and (heads := [name for name, its in frames_of(matchers).items() if its == "head"]):
         about["saw_heads"] = heads
 
     shared = Decompositions()
 
-    def prepare(task: tuple[Matcher, TrainingSet | None]) -> Comparer:
+    def prepare(task: tuple[Matcher, MakeSet]) -> Comparer:
         with shared.in_use():
-            return task[0].comparer(dataset, measured, protocol, task[1])
+            return task[0].comparer(dataset, measured, protocol, task[1]())
 
     tasks = [
-        (matcher, its) for matcher in matchers for its in (sets if matcher.is_trained else [None])
+        (matcher, its)
+        for matcher in matchers
+        for its in (sets if matcher.is_trained else [_no_set])
     ]
     prepared = iter(workers.map("Training")(prepare, tasks))
     comparers = {
@@ -95,6 +100,14 @@ def get_ready(
         for matcher in matchers
     }
     return ReadyMatchers(matchers, protocol, comparers, about, notes)
+
+
+def _no_set() -> None:
+    return None
+
+
+def _part_of(measured: Measurements, subject: Indices, rows: Flags) -> TrainingSet:
+    return TrainingSet(measured.take(rows), subject[rows])
 
 
 def _sample(subject: Indices, allowed: Flags, seed: int) -> Flags:
@@ -107,7 +120,7 @@ def _sample(subject: Indices, allowed: Flags, seed: int) -> Flags:
 
 def _from_another_set(
     training: Dataset, tested: Dataset, measured: Measurements, seed: int, workers: Workers
-) -> tuple[list[TrainingSet], Training, list[str]]:
+) -> tuple[TrainingSet, Training, list[str]]:
     training = training.take(_sample(training.subject, np.ones(len(training), bool), seed))
     recipe = replace(measured.recipe, extra={}, depth=None, crop_eyes=None)
     its = measure_images(training, recipe, workers)
@@ -119,4 +132,4 @@ def _from_another_set(
         shared_subjects=len(set(training.images["subject"]) & set(tested.images["subject"])),
     )
     notes = [f"Training set: {note}" for note in training.notes]
-    return [TrainingSet(its, training.subject)], about, notes
+    return TrainingSet(its, training.subject), about, notes
