@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from covstudy.arrays import Flags
+from covstudy.compact import narrowest, positions
 from covstudy.store import Tables
 
 LISTS_OF_IMAGES = (
@@ -24,7 +27,9 @@ def disagreements(about: Mapping[str, Any], tables: Tables) -> Iterator[str]:
     pairs = tables["pairs"]
     for name in ["screened", *(f"{matcher}.success" for matcher in about["matchers"])]:
         if name in pairs:
-            yield from _first(pairs[name], ~pairs[name].isin([0, 1]), "pairs", "and must be 1 or 0")
+            yield from _first(
+                pairs[name], (pairs[name] != 0) & (pairs[name] != 1), "pairs", "and must be 1 or 0"
+            )
     yield from _first(pairs["subject"], pairs["subject"].isna(), "pairs", "and must be a name")
     if "non_mated_pairs" in tables:
         flag, weight = (tables["non_mated_pairs"][name] for name in ("false_match", "weight"))
@@ -47,14 +52,21 @@ def _about_images(tables: Tables) -> Iterator[str]:
         for side in tables[table].columns.intersection(["image", "other_image", "probe", "target"]):
             listed = tables[table][side]
             yield from _first(listed, ~listed.isin(names), table, "which images.csv lacks")
+    subject, subjects = pd.factorize(images["subject"], use_na_sentinel=False)
+    subject, stated = (
+        subject.astype(narrowest(len(subjects))),
+        positions(pairs["subject"], subjects),
+    )
     for side in ("probe", "target"):
-        differs = pairs[side].map(images.set_index("image")["subject"]) != pairs["subject"]
+        differs = subject[positions(pairs[side], names)] != stated
         yield from _first(pairs["subject"], differs, "pairs", f"unlike its {side}'s in images.csv")
 
 
-def _first(column: pd.Series, is_wrong: pd.Series, table: str, problem: str) -> Iterator[str]:
+def _first(
+    column: pd.Series, is_wrong: pd.Series | Flags, table: str, problem: str
+) -> Iterator[str]:
     if is_wrong.any():
-        row = int(is_wrong.to_numpy().argmax())
+        row = int(np.argmax(is_wrong))
         value = column.iloc[row]
         shown = "empty" if pd.isna(value) else value
         yield f"in row {row + 2:,} of {table}.csv, {column.name} is {shown}, {problem}"

@@ -4,10 +4,10 @@ import json
 import logging
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -18,6 +18,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from covstudy import folders
+from covstudy.compact import narrowest, shared_names, shares_names
 from covstudy.errors import InputError
 from covstudy.files import Content, digest, first_among, has_digest, replace_file, writing
 from covstudy.formulas import GUARD, UNGUARD, rewrite_name, rewrite_table
@@ -28,7 +29,8 @@ FORMAT = 1
 ABOUT, REPORT, ARRAYS, FIGURES = "study.json", "report.html", "evidence.npz", "figures"
 TYPES = {"text": pa.string(), "category": pa.string(), "integer": pa.int64(), "real": pa.float64()}
 TYPES |= {"date": pa.timestamp("us"), "code": pa.int64()}
-BLOCK_ROWS = 2**18  # An Arrow column holds at most 2 GB of text.
+BLOCK_ROWS = 2**17  # An Arrow column holds at most 2 GB of text.
+LONGEST_LINE, LONGEST_LINE_OF_PAIRS = 2**24, 2**20  # In bytes. Arrow reads 32 times as many ahead.
 UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, BadZipFile)
 
 Tables = dict[str, pd.DataFrame]
@@ -119,8 +121,10 @@ def load(folder: Path) -> Stored:
             about, sums = _verified_about(manifest), manifest["checksums"]
             has_arrays = ARRAYS in manifest["files"]
             tables, documents, unverified = {}, {}, []
-            for name, layout in about.pop("tables").items():
-                tables[name] = _read_csv(path := folder / f"{name}.csv", **layout)
+            layouts = about.pop("tables")
+            for name, layout in layouts.items():
+                read = _read_compactly if name == "pairs" and "images" in layouts else _read_csv
+                tables[name] = read(path := folder / f"{name}.csv", **layout)
                 if path.name not in sums or not has_digest(path, [sums[path.name]]):
                     unverified.append(path.name)
             for name in about.pop("documents"):
@@ -184,7 +188,11 @@ def _edited(folder: Path) -> set[str]:
 def _holds(path: Path, table: pd.DataFrame) -> bool:
     """Tell whether reading the file gives this table."""
     with suppress(*UNREADABLE):
-        return _read_arrow(path, **_layout(table)).equals(_to_arrow(table))
+        start = 0
+        for block in _read_blocks(path, **_layout(table)):
+            if not block.equals(_to_arrow(table.iloc[start : (start := start + len(block))])):
+                return False
+        return True
     return False
 
 
@@ -277,7 +285,7 @@ def _layout(table: pd.DataFrame) -> dict[str, Any]:
 
 def _type_of(column: pd.Series) -> str:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return "category"
+        return "text" if shares_names(column.dtype) else "category"
     if column.dtype == "Int64":
         return "code"
     return {"b": "integer", "i": "integer", "u": "integer", "f": "real", "M": "date"}.get(
@@ -286,17 +294,64 @@ def _type_of(column: pd.Series) -> str:
 
 
 def _read_csv(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame:
-    frame = _read_arrow(path, rows, columns).to_pandas()
+    frame = pa.concat_tables(_read_blocks(path, rows, columns)).to_pandas()
     dtypes = {"category": "category", "code": "Int64"}
     return frame.astype({name: dtypes[kind] for name, kind in columns.items() if kind in dtypes})
 
 
-def _read_arrow(path: Path, rows: int, columns: Mapping[str, str]) -> pa.Table:
+def _read_compactly(path: Path, rows: int, columns: Mapping[str, str]) -> pd.DataFrame:
+    """Read the pairs of a study of images, without ever holding their names spelled out."""
+    if not {*columns.values()} <= {"text", "integer", "real"}:  # A user's program added columns.
+        return _read_csv(path, rows, columns)
+    reals = {name: np.empty(rows) for name, kind in columns.items() if kind == "real"}
+    parts: dict[str, list] = {name: [] for name in columns if name not in reals}
+    start = 0
+    for block in _read_blocks(path, rows, columns, LONGEST_LINE_OF_PAIRS):
+        place = slice(start, start := start + len(block))
+        for name, values in reals.items():
+            values[place] = block[name].to_numpy()
+        for name, its in parts.items():
+            its.append((_encoded if columns[name] == "text" else _small)(block[name]))
+    joined = {
+        name: (_joined_names if columns[name] == "text" else np.concatenate)(parts.pop(name))
+        for name in list(parts)
+    }
+    return pd.DataFrame({name: (reals | joined)[name] for name in columns}, copy=False)
+
+
+def _small(integers: pa.ChunkedArray) -> np.ndarray:
+    try:
+        return integers.to_numpy() if integers.null_count else integers.cast(pa.int8()).to_numpy()
+    except pa.ArrowInvalid:
+        return integers.to_numpy()
+
+
+def _encoded(texts: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    coded = texts.combine_chunks().dictionary_encode()
+    codes = coded.indices.fill_null(-1).to_numpy()
+    return codes.astype(narrowest(len(coded.dictionary))), coded.dictionary
+
+
+def _joined_names(parts: list[tuple[np.ndarray, pa.Array]]) -> pd.Categorical:
+    codes, known = zip(*parts, strict=True)
+    places, names = pd.factorize(pa.chunked_array(known).to_pandas())
+    split = np.split(places.astype(narrowest(len(names))), np.cumsum([*map(len, known)])[:-1])
+    joined = [np.append(own, np.int8(-1))[its] for own, its in zip(split, codes, strict=True)]
+    return shared_names(np.concatenate(joined), names)
+
+
+def _read_blocks(
+    path: Path, rows: int, columns: Mapping[str, str], size: int = LONGEST_LINE
+) -> Iterator[pa.Table]:
+    """Yield a block without rows, and then the file's. No line may be longer than `size`."""
     types = {rewrite_name(name, GUARD): TYPES[kind] for name, kind in columns.items()}
     with pa.OSFile(os.fsencode(path)) as file:  # As bytes, since a folder's name may not be UTF-8.
-        table = csv.read_csv(
+        file.seek(max(file.size() - 1, 0))
+        is_whole = file.read() == b"\n"
+        file.seek(0)
+        reader = csv.open_csv(
             file,
-            csv.ReadOptions(block_size=2**24),
+            csv.ReadOptions(block_size=size),
             csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(
                 column_types=types,
@@ -306,12 +361,15 @@ def _read_arrow(path: Path, rows: int, columns: Mapping[str, str]) -> pa.Table:
                 quoted_strings_can_be_null=False,
             ),
         )
-        if len(table) != rows:
-            raise ValueError(f"it has {len(table):,} rows instead of {rows:,}")
-        file.seek(-1, os.SEEK_END)
-        if file.read() != b"\n":  # A number that lost its last digits would still parse.
-            raise ValueError("its last line is cut short")
-    return rewrite_table(table, UNGUARD)
+        yield rewrite_table(reader.schema.empty_table(), UNGUARD)
+        n_read = 0
+        while batches := list(islice(reader, LONGEST_LINE // size)):
+            if (n_read := n_read + sum(map(len, batches))) <= rows:
+                yield rewrite_table(pa.Table.from_batches(batches), UNGUARD)
+    if n_read != rows:
+        raise ValueError(f"it has {n_read:,} rows instead of {rows:,}")
+    if not is_whole:  # A number that lost its last digits would still parse.
+        raise ValueError("its last line is cut short")
 
 
 def _check_format(folder: Path, about: Mapping[str, Any]) -> None:

@@ -20,6 +20,7 @@ from covstudy.analysis.observations import Observations
 from covstudy.analysis.results import analyse
 from covstudy.analysis.settings import Analysis
 from covstudy.arguments import Location, local_path
+from covstudy.compact import WideningTables
 from covstudy.errors import InputError, some
 from covstudy.imagestats import ALL_PREDICTORS, ELLIPSE, REGIONS
 from covstudy.inputs import shortening
@@ -54,11 +55,19 @@ class Study:
     """
 
     about: About
-    tables: dict[str, pd.DataFrame]
+    tables: Any
     documents: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     stamp: store.Stamp | None = None
+
+    def __post_init__(self) -> None:
+        self.tables = WideningTables(self.held_tables)
+
+    @property
+    def held_tables(self) -> dict[str, pd.DataFrame]:
+        """`tables` for the stages, with `pairs` still compact unless a user has asked for it."""
+        return self.tables.data if isinstance(self.tables, WideningTables) else self.tables
 
     @classmethod
     def of(
@@ -88,11 +97,11 @@ class Study:
         return self._table("screen")
 
     def observations(self) -> Observations:
-        return Observations(self.about, self.tables)
+        return Observations(self.about, self.held_tables)
 
     def analysed(self, analysis: Analysis, workers: Workers) -> Self:
         """Return a new study with this one's evidence, and the results of that analysis."""
-        about, tables = analyse(self.about, self.tables, self.arrays, analysis, workers)
+        about, tables = analyse(self.about, self.held_tables, self.arrays, analysis, workers)
         documents = {name: item for name, item in self.documents.items() if name != "model"}
         # A subset's evidence would set other thresholds, so it is never analysed again.
         arrays = {} if analysis.where else self.arrays
@@ -104,7 +113,7 @@ class Study:
         if self.about["kind"] in WITH_PREDICTORS:
             seen = self.observations()
             shown = cards(seen.all_questions, seen.tests)
-        return render.page(self.about, self.tables, self.documents, shown, self.glossary())
+        return render.page(self.about, self.held_tables, self.documents, shown, self.glossary())
 
     def plot(
         self, predictor: str, view: str | None = None, question: str | None = None
@@ -139,7 +148,7 @@ class Study:
         folder = local_path(folder)
         stamp = self.stamp if self.came_from(folder) else None
         self.stamp = store.save(
-            folder, self.about, self.tables, self.documents, self.html(), self.arrays, stamp
+            folder, self.about, self.held_tables, self.documents, self.html(), self.arrays, stamp
         )
         self.folder = folder
 
@@ -159,7 +168,7 @@ class Study:
         return self.tables[name]
 
     def __repr__(self) -> str:
-        return render.summary(self.about, self.tables, self.glossary())
+        return render.summary(self.about, self.held_tables, self.glossary())
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and the notebook's apart.
@@ -192,7 +201,7 @@ def load(folder: Location) -> Study:
 
 
 def _misfit(study: Study, unverified: Sequence[str]) -> str | None:
-    if problem := next(disagreements(study.about, study.tables), None):
+    if problem := next(disagreements(study.about, study.held_tables), None):
         return problem
     try:  # The report reads every table, so it meets whatever else an edit has broken.
         study.html()

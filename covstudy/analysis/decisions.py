@@ -22,6 +22,7 @@ from covstudy.analysis.pairs import mirrors, sample_per_subject
 from covstudy.analysis.settings import Analysis
 from covstudy.analysis.subsets import passing
 from covstudy.arrays import Flags
+from covstudy.compact import shares_names, with_columns
 from covstudy.errors import InputError
 from covstudy.kinds import belongs_to_subjects
 from covstudy.scales import scales_in
@@ -52,7 +53,8 @@ def decide(about: About, tables: Tables, arrays: Arrays, analysis: Analysis) -> 
         tables = in_order_of_evidence(tables, arrays)
         decided, is_distinct = _judged(about, tables, arrays, analysis.criterion, analysis.where)
     about, pairs = decided.about, decided.tables["pairs"]
-    subject = pd.factorize(pairs["subject"])[0]
+    names = pairs["subject"]
+    subject = names.array.codes if shares_names(names.dtype) else pd.factorize(names)[0]
     screened = is_distinct.copy()
     screened[is_distinct], cap = sample_per_subject(
         subject[is_distinct], analysis.cap, analysis.seed
@@ -90,7 +92,7 @@ def decide(about: About, tables: Tables, arrays: Arrays, analysis: Analysis) -> 
     about.pop("diagnosis", None)
     about.pop("planted", None)
     about.pop("gate", None)
-    pairs = pairs.assign(screened=screened.astype(np.int64))
+    pairs = with_columns(pairs, {"screened": screened.astype(np.int8 if decided.evidence else int)})
     return replace(decided, about=about, tables=decided.tables | {"pairs": pairs})
 
 
@@ -132,13 +134,14 @@ def _judged(
         evidence, pairs = evidence.among(chosen), pairs[kept].reset_index(drop=True)
         decisions = {name: replace(d, success=d.success[kept]) for name, d in decisions.items()}
 
-    success = {f"{name}.success": d.success.astype(np.int64) for name, d in decisions.items()}
+    success = {f"{name}.success": d.success.astype(np.int8) for name, d in decisions.items()}
     columns = [f"{name}.{column}" for name in decisions for column in MATCHER_COLUMNS]
-    pairs = pairs.assign(screened=0, **success)
-    pairs = pairs[["probe", "target", "subject", "half", "screened", *columns]]
+    pairs = with_columns(pairs, {"screened": np.zeros(len(pairs), np.int8), **success})
+    ordered = ["probe", "target", "subject", "half", "screened", *columns]
+    pairs = pd.DataFrame({name: pairs[name] for name in ordered}, copy=False)
     is_distinct = np.ones(len(pairs), bool)
     if not criterion.is_ordered:
-        scores = np.stack([scored.distance for scored in evidence.matchers.values()])
+        scores = [scored.distance for scored in evidence.matchers.values()]
         is_distinct = ~mirrors(evidence.probe, evidence.target, scores)
     kept_tables = {"images": images, "pairs": pairs, "skipped": tables["skipped"]}
     kept_tables |= {name: tables[name] for name in ("searches", "listed_pairs") if name in tables}

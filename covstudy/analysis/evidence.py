@@ -189,7 +189,7 @@ class Evidence:
     subject : ndarray of shape (n_images,)
     is_probe, in_gallery, is_template : ndarray of shape (n_images,)
     probe, target, half : ndarray of shape (n_pairs,)
-        By probe and then target.
+        By probe and then target, in types that may be too narrow to multiply.
     matchers : dict of name to Scored
     counted : dict of name to DataFrame
         Rows of `thresholds.csv`, `false_matches.csv` and `det.csv` that were counted over all
@@ -232,13 +232,16 @@ class Evidence:
 
     def mated(self, matcher: str, half: int) -> Floats:
         """Return the distances of the mated pairs that have one."""
-        distance = self.matchers[matcher].distance[self.half == half]
-        return distance[~np.isnan(distance)]
+        return self.matchers[matcher].distance[self._scored_in(matcher, half)]
 
     def mated_subjects(self, matcher: str, half: int) -> Indices:
         """Return the subject of each of `mated`."""
+        return self.subject[self.probe[self._scored_in(matcher, half)]]
+
+    def _scored_in(self, matcher: str, half: int) -> Flags | slice:
+        """Choose the rows: all of them by a slice, which copies nothing."""
         rows = (self.half == half) & ~np.isnan(self.matchers[matcher].distance)
-        return self.subject[self.probe[rows]]
+        return slice(None) if rows.all() else rows
 
     def impostors(self, matcher: str, half: int) -> Impostors | None:
         per_half = self.matchers[matcher].impostors

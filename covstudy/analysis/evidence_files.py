@@ -3,14 +3,14 @@
 import json
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from covstudy.analysis.evidence import ESTIMATED, Evidence, Impostors, Scored
-from covstudy.analysis.pairs import positions
+from covstudy.analysis.pairs import keys_of
 from covstudy.arrays import spread
+from covstudy.compact import narrowest, positions, shared_names
 from covstudy.errors import InputError
 
 Arrays = dict[str, np.ndarray]
@@ -20,18 +20,19 @@ ROLES = ("is_probe", "in_gallery", "is_template")
 
 def pairs_table(evidence: Evidence, images: pd.DataFrame) -> pd.DataFrame:
     """Return the columns of `pairs.csv` that no criterion changes."""
-    names = partial(images["image"].array.take, allow_fill=True)
+    names, narrow = images["image"], narrowest(len(images))
+    subject, subjects = pd.factorize(images["subject"])
     columns = {
-        "probe": names(evidence.probe),
-        "target": names(evidence.target),
-        "subject": images["subject"].array.take(evidence.probe),
-        "half": evidence.half,
+        "probe": shared_names(evidence.probe, names),
+        "target": shared_names(evidence.target, names),
+        "subject": shared_names(subject.astype(narrow)[evidence.probe], subjects),
+        "half": evidence.half.astype(np.int8, copy=False),
     }
     for name, scored in evidence.matchers.items():
         columns |= {
             f"{name}.distance": scored.distance,
             f"{name}.rank": scored.rank,
-            f"{name}.impostor": names(scored.impostor[evidence.probe]),
+            f"{name}.impostor": shared_names(scored.impostor.astype(narrow)[evidence.probe], names),
             f"{name}.impostor_distance": scored.impostor_distance[evidence.probe],
         }
     return pd.DataFrame(columns, copy=False)
@@ -53,7 +54,7 @@ def as_arrays(evidence: Evidence, images: pd.DataFrame) -> Arrays:
 def stored_evidence(matchers: Sequence[str], tables: Tables, arrays: Arrays) -> Evidence:
     images, pairs = tables["images"], tables["pairs"]
     probe, target = (positions(pairs[side], images["image"]) for side in ("probe", "target"))
-    half = pairs["half"].to_numpy(np.intp)
+    half = pairs["half"].to_numpy(np.int8)
     arrays = arrays or _arrays_from_pairs(matchers, images, pairs)
     scored = {
         name: Scored(
@@ -87,7 +88,8 @@ def in_order_of_evidence(tables: Tables, arrays: Arrays) -> Tables:
             )
         images = images.iloc[rows].reset_index(drop=True)
     probe, target = (positions(pairs[side], images["image"]) for side in ("probe", "target"))
-    if (np.diff(keys := probe * len(images) + target) < 0).any():
+    keys = keys_of(probe, target, len(images))
+    if (keys[1:] < keys[:-1]).any():
         pairs = pairs.iloc[np.argsort(keys)].reset_index(drop=True)
     return tables | {"images": images, "pairs": pairs}
 
@@ -116,8 +118,8 @@ def _arrays_from_pairs(
     names = images["image"]
     probe = positions(pairs["probe"], names)
     arrays: Arrays = {
-        "is_probe": names.isin(pairs["probe"]).to_numpy(),
-        "in_gallery": names.isin(pairs["target"]).to_numpy(),
+        "is_probe": names.isin(pairs["probe"].unique()).to_numpy(),
+        "in_gallery": names.isin(pairs["target"].unique()).to_numpy(),
         "is_template": names.str.fullmatch(r"model .* of .*|(probe|target) \d+\**").to_numpy(bool),
     }
     for number, name in enumerate(matchers):

@@ -2,11 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 from scipy import special
 
 from covstudy.analysis.intervals import TAIL, rate_interval
+from covstudy.analysis.pairs import a_row_of_each, keys_of
 from covstudy.analysis.questions import Failure, Question
-from covstudy.arrays import Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices
+from covstudy.compact import positions, stretches, sums, widened
 
 N_HARDEST = 10
 N_HARDEST_PAIRS = 6
@@ -48,61 +51,87 @@ def hardest_images(
     Each mate is one trial, in however many directions it was compared. See `_hardest_first`.
     """
 
-    def per_image(weights: pd.Series) -> np.ndarray:
-        return np.bincount(probe, weights, len(images)) + np.bincount(target, weights, len(images))
+    def per_image(values: np.ndarray | None = None) -> Floats:
+        return sums(probe, len(images), values) + sums(target, len(images), values)
 
     table = images[["image", "subject"]].assign(
-        failures=per_image(1 - pairs[f"{matcher}.success"]).astype(int),
-        pairs=per_image(pd.Series(1, pairs.index)).astype(int),
-        badness=per_image(_badness(pairs, matcher).fillna(0)),
-        trials=np.bincount(_couples(probe, target).ravel(), minlength=len(images)),
+        failures=per_image(_failed(pairs, matcher)).astype(int),
+        pairs=per_image().astype(int),
+        badness=per_image(pairs[_badness(pairs, matcher)].to_numpy(float)),
+        trials=_count_mates(probe, target, len(images)),
+        impostor=_impostors(pairs, matcher, probe, len(images)),
     )
     table = _hardest_first(table).groupby("subject").head(MAX_IMAGES_PER_SUBJECT).head(N_HARDEST)
-    return table.assign(impostor=table["image"].map(_impostors_of(pairs, matcher, table["image"])))
+    return table[[*table.columns.drop("impostor"), "impostor"]]
 
 
 def hardest_subjects(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.DataFrame:
-    """Return the subjects with the surest high failure rate, and whom they are closest to."""
-    failed = pairs[f"{matcher}.success"] == 0
-    columns = {"failures": failed, "pairs": 1, "badness": _badness(pairs, matcher)}
-    table = pd.DataFrame(columns).groupby(pairs["subject"]).sum()
-    table["trials"] = _trials_per_subject(pairs, subject_of)
+    """Return the subjects with the surest high failure rate, and whom they are closest to.
+
+    Each couple of images is a trial, but there is at most one for each image after the first.
+    Further couples only reuse images, and one bad image fails in all of its own.
+    """
+    probe, target = (positions(pairs[side], subject_of.index) for side in ("probe", "target"))
+    n_images = len(subject_of)
+    images = pd.DataFrame(
+        {
+            "subject": subject_of.array,
+            "failures": sums(probe, n_images, _failed(pairs, matcher)).astype(int),
+            "pairs": sums(probe, n_images).astype(int),
+            "badness": sums(probe, n_images, pairs[_badness(pairs, matcher)].to_numpy(float)),
+            "mates": _count_mates(probe, target, n_images),
+        }
+    )
+    table = images.assign(compared=images["mates"] > 0).groupby("subject").sum()
+    table["trials"] = np.minimum(table.pop("mates") // 2, table.pop("compared") - 1)
     table = _hardest_first(table.reset_index()).head(N_HARDEST)
-    theirs = pairs[failed & pairs["subject"].isin(table["subject"])]
-    rivals = theirs[f"{matcher}.impostor"].map(subject_of).dropna()
-    commonest = rivals.groupby(theirs["subject"]).agg(lambda names: names.mode()[0])
+    theirs = images[(images["failures"] > 0) & images["subject"].isin(table["subject"])]
+    impostor = pd.Series(_impostors(pairs, matcher, probe, n_images))[theirs.index]
+    rivals = theirs.assign(rival=impostor.map(subject_of)).groupby(["subject", "rival"])
+    commonest = rivals["failures"].sum().groupby("subject").idxmax().map(lambda both: both[1])
     return table.assign(impostor_subject=table["subject"].map(commonest))
 
 
 def hardest_pairs(pairs: pd.DataFrame, matcher: str) -> pd.DataFrame:
     """Return the worst failure of each of the subjects who have the worst ones."""
-    badness = _badness(pairs, matcher)[pairs[f"{matcher}.success"] == 0].dropna()
-    worst = badness.groupby(pairs["subject"]).idxmax()
-    rows = badness[worst].nlargest(N_HARDEST_PAIRS).index
+    badness = _badness(pairs, matcher)
+
+    def worst_per_subject(rows: pd.DataFrame) -> pd.DataFrame:
+        failures = rows[_failed(rows, matcher) & rows[badness].notna()]
+        return failures.loc[failures.groupby("subject", observed=True)[badness].idxmax()]
+
+    candidates = (widened(worst_per_subject(pairs.iloc[rows])) for rows in stretches(len(pairs)))
+    worst = worst_per_subject(pd.concat(candidates)).nlargest(N_HARDEST_PAIRS, badness)
     names = {f"{matcher}.{column}": column for column in ("distance", "rank", "impostor")}
-    return pairs.loc[rows, ["probe", "target", "subject", *names]].rename(columns=names)
+    return worst[["probe", "target", "subject", *names]].rename(columns=names)
 
 
-def _badness(pairs: pd.DataFrame, matcher: str) -> pd.Series:
-    rank = pairs[f"{matcher}.rank"]
-    return rank if rank.notna().any() else pairs[f"{matcher}.distance"]
+def _failed(pairs: pd.DataFrame, matcher: str) -> Flags:
+    return pairs[f"{matcher}.success"].to_numpy() == 0
 
 
-def _couples(probe: Indices, target: Indices) -> Indices:
-    """Return each two images that were compared, in either direction, in shape (2, n_couples)."""
-    width = max(probe.max(initial=0), target.max(initial=0)) + 1
-    keys = np.minimum(probe, target).astype(np.int64) * width + np.maximum(probe, target)
-    return np.stack(np.divmod(pd.unique(keys), width))
+def _badness(pairs: pd.DataFrame, matcher: str) -> str:
+    """Name the column that says how bad a failure is."""
+    return f"{matcher}.rank" if pairs[f"{matcher}.rank"].notna().any() else f"{matcher}.distance"
 
 
-def _trials_per_subject(pairs: pd.DataFrame, subject_of: pd.Series) -> pd.Series:
-    """Count each subject's couples of images, but at most one for each image after the first.
+def _count_mates(probe: Indices, target: Indices, n_images: int) -> Indices:
+    """Count the images with which each was compared, in either direction."""
+    couples = keys_of(np.minimum(probe, target), np.maximum(probe, target), n_images)
+    couples.sort()
+    is_first = np.r_[True, couples[1:] != couples[:-1]]
+    mates = np.zeros(n_images, np.intp)
+    for rows in stretches(len(couples)):
+        for side in np.divmod(couples[rows][is_first[rows]], n_images):
+            mates += np.bincount(side, minlength=n_images)
+    return mates
 
-    Further couples only reuse images, and one bad image fails in all of its own.
-    """
-    couples = _couples(*(subject_of.index.get_indexer(pairs[side]) for side in ("probe", "target")))
-    n_images = subject_of.iloc[pd.unique(couples.ravel())].value_counts()
-    return subject_of.iloc[couples[0]].value_counts().clip(upper=n_images - 1)
+
+def _impostors(pairs: pd.DataFrame, matcher: str, probe: Indices, n_images: int) -> ExtensionArray:
+    """Return the name of each image's closest impostor, which only probes have."""
+    rows = a_row_of_each(probe, n_images)
+    names = pairs[f"{matcher}.impostor"].array.take(rows, allow_fill=True)
+    return widened(pd.DataFrame({"name": names}))["name"].array
 
 
 def _hardest_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -116,8 +145,3 @@ def _hardest_first(table: pd.DataFrame) -> pd.DataFrame:
     low = special.betaincinv(rate * trials + 0.5, (1 - rate) * trials + 0.5, TAIL)
     order = np.lexsort((-table["badness"] / table["pairs"], -rate, -low))
     return table.assign(rate=rate, rate_low=low).iloc[order].drop(columns=["badness", "trials"])
-
-
-def _impostors_of(pairs: pd.DataFrame, matcher: str, images: pd.Series) -> pd.Series:
-    as_probe = pairs[pairs["probe"].isin(images)]
-    return as_probe.groupby("probe")[f"{matcher}.impostor"].first()

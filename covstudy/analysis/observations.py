@@ -11,9 +11,9 @@ from covstudy.about import About
 from covstudy.analysis.covariates import features_of, features_of_two_people
 from covstudy.analysis.features import Features
 from covstudy.analysis.levels import with_crossed
-from covstudy.analysis.pairs import positions
 from covstudy.analysis.questions import Failure, FalseMatch, Question, ask
 from covstudy.analysis.stacking import stack
+from covstudy.compact import positions
 
 TABLES_OF_TESTS = ("screen", "false_match_screen")
 
@@ -40,8 +40,9 @@ class Observations:
 
     @cached_property
     def features(self) -> Features:
-        probe = target = np.arange(len(self.pairs))
-        if not self.is_table:
+        if self.is_table:
+            probe = target = np.arange(len(self.pairs))
+        else:
             names = self.covariates["image"]
             probe, target = (positions(self.pairs[side], names) for side in ("probe", "target"))
         return features_of(self.covariates, self.about["views"], probe, target)

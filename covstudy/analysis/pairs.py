@@ -1,18 +1,13 @@
 """Which pairs a study has, and which of them it screens."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from covstudy.about import Cap
 from covstudy.arrays import Flags, Floats, Indices
-
-
-def positions(names: pd.Series, among: pd.Series) -> Indices:
-    """Return where each name stands among distinct ones, or -1."""
-    wanted, known = (pa.array(column, pa.large_string()) for column in (names, among))
-    return np.asarray(pc.index_in(wanted, known).fill_null(-1), np.intp)
+from covstudy.compact import narrowest, stretches, sums
 
 
 def count_mated_pairs(subject: Indices, is_probe: Flags, in_gallery: Flags) -> int:
@@ -26,25 +21,49 @@ def mated_pairs(subject: Indices, is_probe: Flags, in_gallery: Flags) -> tuple[I
     gallery = gallery[np.argsort(subject[gallery], kind="stable")]
     first = np.searchsorted(subject[gallery], subject[probes], side="left")
     n_mates = np.searchsorted(subject[gallery], subject[probes], side="right") - first
-    probe = np.repeat(probes, n_mates)
-    target = gallery[np.arange(len(probe)) + np.repeat(first - n_mates.cumsum() + n_mates, n_mates)]
+    narrow = np.int32  # The limits on images and pairs are far below its range.
+    probe = np.repeat(probes.astype(narrow), n_mates)
+    place = np.repeat((first - n_mates.cumsum() + n_mates).astype(narrow), n_mates)
+    place += np.arange(len(probe), dtype=narrow)
+    target = gallery.astype(narrow)[place]
     return probe[probe != target], target[probe != target]
 
 
-def mirrors(probe: Indices, target: Indices, distances: Floats) -> Flags:
+def a_row_of_each(probe: Indices, n_images: int) -> Indices:
+    """Return a row in which each image is the probe, or -1."""
+    found = np.full(n_images, -1)
+    for rows in stretches(len(probe)):
+        found[probe[rows]] = np.arange(*rows.indices(len(probe)))
+    return found
+
+
+def keys_of(first: Indices, second: Indices, width: int) -> Indices:
+    """Return a number for each two positions below `width`, which sorts by the first of them."""
+    keys = first.astype(narrowest(width**2))
+    keys *= width
+    keys += second
+    return keys
+
+
+def mirrors(probe: Indices, target: Indices, distances: Sequence[Floats]) -> Flags:
     """Flag the second direction of each pair that every matcher scored alike in both.
 
-    Pairs come sorted by probe and then target. `distances` has shape (n_matchers, n_pairs).
+    Pairs come sorted by probe and then target. `distances` has an array for each matcher.
     """
-    width = max(probe.max(), target.max()) + 1
-    forward, backward = probe * width + target, target * width + probe
-    mirror = np.searchsorted(forward, backward).clip(max=len(forward) - 1)
+    width = int(max(probe.max(), target.max())) + 1
+    forward, flags = keys_of(probe, target, width), probe > target
     # Single-precision scores of the two directions may differ in their last digits.
-    tolerance = 1e-6 * np.fmax.reduce(np.abs(distances), axis=1, initial=0, keepdims=True)
-    difference = np.abs(distances - distances[:, mirror])
-    both_empty = np.isnan(distances) & np.isnan(distances[:, mirror])
-    alike = ((difference <= tolerance) | both_empty).all(axis=0)
-    return (probe > target) & (forward[mirror] == backward) & alike
+    tolerances = [1e-6 * np.fmax.reduce(np.abs(distance), initial=0) for distance in distances]
+    for stretch in stretches(len(probe)):
+        rows = stretch.start + np.flatnonzero(flags[stretch])
+        backward = keys_of(target[rows], probe[rows], width)
+        mirror = forward.searchsorted(backward).clip(max=len(forward) - 1)
+        alike = forward[mirror] == backward
+        for distance, tolerance in zip(distances, tolerances, strict=True):
+            own, other = distance[rows], distance[mirror]
+            alike &= (np.abs(own - other) <= tolerance) | (np.isnan(own) & np.isnan(other))
+        flags[rows] = alike
+    return flags
 
 
 def sample_per_subject(subject: Indices, cap: Cap, seed: int) -> tuple[Flags, int]:
@@ -53,16 +72,21 @@ def sample_per_subject(subject: Indices, cap: Cap, seed: int) -> tuple[Flags, in
     By default the cap is the 90th percentile of rows per subject, held between 20 and 500. Without
     one, a few much-photographed subjects would be most of the data and leave the tests no power.
     """
-    sizes = np.bincount(subject)
+    sizes = sums(subject, int(subject.max()) + 1)
     if cap == "all":
         cap = int(sizes.max())
     elif cap is None:
         cap = int(np.clip(np.percentile(sizes[sizes > 0], 90), 20, 500))
-    shuffled = np.random.default_rng(seed).permutation(len(subject))
-    by_subject = shuffled[np.argsort(subject[shuffled], kind="stable")]
-    place = np.arange(len(subject)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    chosen = np.empty(len(subject), bool)
-    chosen[by_subject] = place < cap
+    shuffled = np.arange(len(subject), dtype=narrowest(len(subject)))
+    np.random.default_rng(seed).shuffle(shuffled)
+    chosen, room = np.zeros(len(subject), bool), np.full(len(sizes), min(cap, len(subject)))
+    for stretch in stretches(len(subject)):
+        rows = shuffled[stretch][room[subject[shuffled[stretch]]] > 0]
+        rows = rows[np.argsort(subject[rows], kind="stable")]
+        drawn = np.bincount(subject[rows], minlength=len(room))
+        place = np.arange(len(rows)) - np.repeat(drawn.cumsum() - drawn, drawn)
+        chosen[rows] = place < room[subject[rows]]
+        room -= drawn
     return chosen, cap
 
 

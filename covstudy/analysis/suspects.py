@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from covstudy.analysis.pairs import a_row_of_each
 from covstudy.arrays import Floats
+from covstudy.compact import positions, stretches, sums, widened
 
 MAX_SUSPECTS = 20
 MAX_CHANCE = 0.001  # Shared among images that fail all mates: a weak matcher needs more proof.
@@ -62,13 +64,19 @@ def suspect_labels(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> 
 def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.DataFrame:
     """Return one row per probe that has a scored mate and a closest impostor."""
     distance = pairs[f"{matcher}.distance"].to_numpy(float)
-    scored = np.flatnonzero(np.isfinite(distance + pairs[f"{matcher}.impostor_distance"]))
-    probe = pd.factorize(pairs["probe"].iloc[scored])[0]
-    mates = np.bincount(probe)
-    closest, any_row = np.full(len(mates), np.inf), np.empty(len(mates), np.intp)
-    any_row[probe] = scored
-    np.minimum.at(closest, probe, distance[scored])
-    rows = pairs.iloc[any_row]
+    probe, n_images = positions(pairs["probe"], subject_of.index), len(subject_of)
+    scored = np.isfinite(distance) & np.isfinite(
+        pairs[f"{matcher}.impostor_distance"].to_numpy(float)
+    )
+    mates = sums(probe, n_images, scored).astype(int)
+    successes = sums(probe, n_images, scored & pairs[f"{matcher}.success"].to_numpy(bool))
+    closest, total = np.full(n_images, np.inf), np.zeros(n_images)
+    for stretch in stretches(len(pairs)):
+        its_probe, its_distance = (part[stretch][scored[stretch]] for part in (probe, distance))
+        np.minimum.at(closest, its_probe.astype(np.intp), its_distance)
+        np.add.at(total, its_probe.astype(np.intp), its_distance)
+    kept = mates > 0
+    rows = widened(pairs.iloc[a_row_of_each(probe, n_images)[kept]])
     image, impostor = (rows[name].to_numpy(object) for name in ("probe", f"{matcher}.impostor"))
     return pd.DataFrame(
         {
@@ -77,10 +85,10 @@ def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.Data
             "other_subject": subject_of.reindex(impostor).to_numpy(object),
             "impostor": impostor,
             "half": rows["half"].fillna(0).to_numpy(),
-            "mates": mates,
-            "failed": np.bincount(probe, pairs[f"{matcher}.success"].to_numpy(float)[scored]) == 0,
-            "closest_mate": closest,
-            "mate_distance": np.bincount(probe, distance[scored]) / mates,
+            "mates": mates[kept],
+            "failed": successes[kept] == 0,
+            "closest_mate": closest[kept],
+            "mate_distance": total[kept] / mates[kept],
             "impostor_distance": rows[f"{matcher}.impostor_distance"].to_numpy(float),
         }
     )
@@ -88,11 +96,12 @@ def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.Data
 
 def _matches_impostor(probes: pd.DataFrame, pairs: pd.DataFrame, matcher: str) -> pd.Series:
     """Flag the probes whose closest impostor is as close as mates are in that half."""
-    mated = pairs[f"{matcher}.distance"].astype(float).groupby(pairs["half"].fillna(0))
-    usual, strict = (
-        probes["half"].map(mated.quantile(share)) for share in (MATED_QUANTILE, ONE_MATE_QUANTILE)
-    )
-    return probes["impostor_distance"] <= usual.where(probes["mates"] > 1, strict)
+    distance, limit = pairs[f"{matcher}.distance"].to_numpy(float), np.empty(len(probes))
+    for half, rows in probes.groupby("half").indices.items():
+        mated = distance[(pairs["half"].fillna(0).to_numpy() == half) & ~np.isnan(distance)]
+        quantiles = np.quantile(mated, [MATED_QUANTILE, ONE_MATE_QUANTILE], overwrite_input=True)
+        limit[rows] = np.where(probes["mates"].iloc[rows] > 1, *quantiles)
+    return probes["impostor_distance"] <= limit
 
 
 def _stands_out(probes: pd.DataFrame) -> pd.Series:

@@ -1,0 +1,86 @@
+"""A long table in little memory: each name is held once, and each small number in a byte.
+
+The stages take such a table as they take a plain one. Users are given the plain one, since pandas
+refuses arithmetic, ordering and new values on a column of categories.
+"""
+
+from collections import UserDict
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from covstudy.arrays import Indices
+
+STRETCH = 2**18
+_MARK = "shared names"  # Tells these categories from those of users' metadata.
+
+
+def stretches(n_rows: int) -> Iterator[slice]:
+    """Cut rows into stretches so short that a copy of one costs nothing to speak of."""
+    return (slice(start, start + STRETCH) for start in range(0, n_rows, STRETCH))
+
+
+def narrowest(size: int) -> np.dtype:
+    """Return the smallest type for -1 and positions below `size`. Widen it before multiplying."""
+    return np.min_scalar_type(-size - 1)
+
+
+def sums(codes: NDArray[np.integer], size: int, values: NDArray | None = None) -> NDArray:
+    """`numpy.bincount` without its widened copies of both arguments. NaN adds nothing."""
+    totals = np.zeros(size)
+    for rows in stretches(len(codes)):
+        added = 1.0 if values is None else values[rows].astype(float)
+        np.add.at(totals, codes[rows].astype(np.intp), np.where(np.isnan(added), 0, added))
+    return totals
+
+
+def shared_names(codes: NDArray[np.integer], names: pd.Series | pd.Index) -> pd.Categorical:
+    """Return the column of these positions among distinct names, where -1 is an empty cell."""
+    return pd.Categorical.from_codes(codes, pd.Index(names, name=_MARK))
+
+
+def shares_names(dtype: object) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.name == _MARK
+
+
+def positions(names: pd.Series | pd.Index, among: pd.Series | pd.Index) -> Indices:
+    """Return where each name stands among distinct ones, or -1.
+
+    A column of `shared_names` is long, so its positions come in the `narrowest` type.
+    """
+    if shares_names(names.dtype):
+        found, codes = positions(names.dtype.categories, among), names.array.codes
+        if np.array_equal(found, np.arange(len(found))):
+            return codes
+        return np.append(found, -1).astype(narrowest(len(among)))[codes]
+    wanted, known = (pa.array(column, pa.large_string()) for column in (names, among))
+    return np.asarray(pc.index_in(wanted, known).fill_null(-1), np.intp)
+
+
+def widened(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with plain text and 64-bit integers: itself, if it has no others."""
+    columns = {}
+    for name, dtype in table.dtypes.items():
+        if shares_names(dtype):
+            columns[name] = dtype.categories.array.take(table[name].array.codes, allow_fill=True)
+        elif dtype == np.int8:
+            columns[name] = table[name].to_numpy(np.int64)
+    return with_columns(table, columns) if columns else table
+
+
+def with_columns(table: pd.DataFrame, columns: dict) -> pd.DataFrame:
+    """`DataFrame.assign`, which copies neither the table nor the new columns."""
+    return pd.DataFrame(dict(table.items()) | columns, table.index, copy=False)
+
+
+class WideningTables(UserDict[str, pd.DataFrame]):
+    """Tables by name. `pairs` is widened when it is asked for; `data` has it as it is held."""
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name == "pairs" and "images" in self.data:
+            self.data[name] = widened(self.data[name])
+        return self.data[name]
