@@ -62,11 +62,11 @@ class Question:
 
     @property
     def probe(self) -> Indices:
-        return self.features.probe[self.rows]
+        return self.features.probe[self.rows].astype(np.intp)
 
     @property
     def target(self) -> Indices:
-        return self.features.target[self.rows]
+        return self.features.target[self.rows].astype(np.intp)
 
     def values(self, key: Key) -> Floats:
         """Return one predictor in one view, for each row."""

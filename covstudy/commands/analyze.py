@@ -83,7 +83,7 @@ def _check_not_a_subset(study: Study, out: a.Location | None, where: str | None)
 
 
 def _with_more_metadata(study: Study, sources: a.TableSources) -> Study:
-    about, tables = study.about, in_order_of_evidence(study.tables, study.arrays)
+    about, tables = study.about, in_order_of_evidence(study.held_tables, study.arrays)
     images = tables["images"]
     marks = {"template": study.arrays["is_template"]} if study.arrays else {}
     dataset = Dataset(about["source"], images, images[about["metadata"]], marks=marks)

@@ -40,7 +40,7 @@ def diagnose(
     }
     with start(jobs, quiet=quiet) as workers:
         tables, models = diagnosis.diagnose(
-            study.pairs,
+            seen.pairs,
             seen.questions,
             _model_keys(seen),
             findings,

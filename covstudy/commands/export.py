@@ -8,6 +8,7 @@ import pandas as pd
 from covstudy import arguments as a
 from covstudy import store
 from covstudy.analysis.features import THESIS_VIEWS, VIEWS
+from covstudy.compact import widened
 from covstudy.destinations import check_table_file
 from covstudy.keywords import documented
 from covstudy.study import Study, as_study
@@ -31,11 +32,12 @@ def export(study: Study | a.Location, out: a.Location | None = None) -> pd.DataF
 
 
 def _wide_blocks(study: Study) -> Iterator[pd.DataFrame]:
-    views, features = study.about["views"], study.observations().features
-    n_rows = max(1, BLOCK_CELLS // (len(THESIS_VIEWS) * len(views) + study.pairs.shape[1]))
-    for start in range(0, len(study.pairs), n_rows):
+    seen = study.observations()
+    views, features = study.about["views"], seen.features
+    n_rows = max(1, BLOCK_CELLS // (len(THESIS_VIEWS) * len(views) + seen.pairs.shape[1]))
+    for start in range(0, len(seen.pairs), n_rows):
         rows = slice(start, start + n_rows)
-        pairs, columns = study.pairs.iloc[rows], {}
+        pairs, columns = widened(seen.pairs.iloc[rows]), {}
         for name in views:
             column = study.images[name].array
             probe, target = column[features.probe[rows]], column[features.target[rows]]
