@@ -67,7 +67,8 @@ class _Curve:
     """The two error rates as functions of the threshold."""
 
     def __init__(self, mated: ArrayLike, impostors: ArrayLike, cumulative: Floats | None) -> None:
-        self.mates = np.sort(_acquired(mated)).astype(float)
+        self.mates = _acquired(mated).astype(float, copy=False)
+        self.mates.sort()
         if cumulative is None:
             impostors = np.sort(_acquired(impostors))
             cumulative = np.arange(1.0, len(impostors) + 1)
@@ -93,7 +94,8 @@ def equal_error_rate(
     if curve.is_empty:
         return np.nan
     # A stable sort merges the two ascending runs in one pass.
-    thresholds = np.sort(np.concatenate([[-np.inf], curve.mates, curve.others]), kind="stable")
+    thresholds = np.concatenate([[-np.inf], curve.mates, curve.others])
+    thresholds.sort(kind="stable")
     crossing = bisect_right(thresholds, 0, key=lambda t: np.subtract(*curve.rates(t)).item())
     fmr, fnmr = curve.rates(thresholds[max(crossing - 1, 0) : crossing + 1])
     return float(fmr[0] if fmr[0] == fnmr[0] else (fmr + fnmr).min() / 2)
