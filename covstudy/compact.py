@@ -40,7 +40,7 @@ def sums(codes: NDArray[np.integer], size: int, values: NDArray | None = None) -
 
 def shared_names(codes: NDArray[np.integer], names: pd.Series | pd.Index) -> pd.Categorical:
     """Return the column of these positions among distinct names, where -1 is an empty cell."""
-    return pd.Categorical.from_codes(codes, pd.Index(names, name=_MARK))
+    return pd.Categorical.from_codes(codes, pd.Index(names, name=_MARK, copy=True))
 
 
 def shares_names(dtype: object) -> bool:

@@ -29,7 +29,7 @@ FORMAT = 1
 ABOUT, REPORT, ARRAYS, FIGURES = "study.json", "report.html", "evidence.npz", "figures"
 TYPES = {"text": pa.string(), "category": pa.string(), "integer": pa.int64(), "real": pa.float64()}
 TYPES |= {"date": pa.timestamp("us"), "code": pa.int64()}
-BLOCK_ROWS = 2**17  # An Arrow column holds at most 2 GB of text.
+BLOCK_ROWS, BLOCK_BYTES = 2**17, 2**24  # How much is written, and read, at a time.
 LONGEST_LINE, LONGEST_LINE_OF_PAIRS = 2**24, 2**20  # In bytes. Arrow reads 32 times as many ahead.
 UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, BadZipFile)
 
@@ -363,7 +363,7 @@ def _read_blocks(
         )
         yield rewrite_table(reader.schema.empty_table(), UNGUARD)
         n_read = 0
-        while batches := list(islice(reader, LONGEST_LINE // size)):
+        while batches := list(islice(reader, max(BLOCK_BYTES // size, 1))):
             if (n_read := n_read + sum(map(len, batches))) <= rows:
                 yield rewrite_table(pa.Table.from_batches(batches), UNGUARD)
     if n_read != rows:

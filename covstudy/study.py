@@ -55,7 +55,7 @@ class Study:
     """
 
     about: About
-    tables: Any
+    tables: dict[str, pd.DataFrame] | WideningTables
     documents: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
