@@ -1,10 +1,14 @@
-"""The one error that users see, and the limits past which input is refused."""
+"""The one error that users see, and the limits past which input is refused.
+
+Each limit is meant to fit in 8 GiB, which `benchmarks/memory.py` checks.
+"""
 
 from collections.abc import Iterable
 
 MAX_PIXELS = 100_000_000
 MAX_IMAGES = 2_000_000
 MAX_PAIRS = 50_000_000
+MAX_LISTED = 20_000_000
 MAX_COLUMNS = 20_000
 
 
