@@ -12,7 +12,7 @@ from covstudy.inputs.names import one_spelling
 from covstudy.inputs.table import Labels
 from covstudy.inputs.text import file_name
 
-MAX_CELLS = 400_000_000
+MAX_CELLS = 50_000_000
 EXTREME = 3.4e38  # OpenBR scores a failure with the largest float32, which a CSV file rounds.
 ROUND_OFF = 1e-3  # How far below zero a distance between copies may come out.
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.arrays import Floats
-from covstudy.errors import MAX_PAIRS, InputError, refuse_beyond, some
+from covstudy.errors import MAX_LISTED, InputError, refuse_beyond, some
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.names import match_names, shareable
 from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS, label_headings, label_meanings
@@ -30,7 +30,7 @@ Lines = dict[int, list[str]]  # The fields of each line, by its number.
 def with_pair_list(dataset: Dataset, source: TableSource) -> Dataset:
     """Keep the images that a list of comparisons names, and the list as `Dataset.listed`."""
     table, notes = _read(source)
-    refuse_beyond(MAX_PAIRS, len(table), "comparisons", table.where, "List fewer.")
+    refuse_beyond(MAX_LISTED, len(table), "comparisons", table.where, "List fewer.")
     remedy = "Name the two images' columns probe and target, and any others label and fold."
     names = np.stack([table.text(table.require(*s, remedy=remedy)) for s in (_PROBES, _TARGETS)])
     ours = dataset.images["image"].to_numpy(object)

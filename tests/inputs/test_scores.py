@@ -107,7 +107,7 @@ def test_an_empty_score_is_listed_but_the_empty_half_of_a_matrix_is_not(write):
         ("0.1,0.2\n0.3,0.4\n", "A matrix needs names"),
         ("probe,target,score,probe_subject,target_subject\na,b,1,x,y\nb,a,1,x,x\n", "two subjects"),
         ("1 1 p 0.5\n1 2 q 0.2\n1 2\n", "row 3"),
-        (b"S2\ng\np\nMF 30000 30000 xV4\x12\n", "limit is 400,000,000"),
+        (b"S2\ng\np\nMF 30000 30000 xV4\x12\n", "limit is 50,000,000"),
         (bee(MATRIX), "sigsets"),
         (bee(MATRIX)[:-1], "35 bytes"),
         (bee(np.zeros((2, 2), np.uint8)), "is a mask"),
