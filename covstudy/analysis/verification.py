@@ -87,14 +87,19 @@ def false_match_rates(
             new = levels.drop(columns=known, errors="ignore")
             tally = FalseMatchTally(new, evidence.subject, by_probe)
             for impostors, threshold in halves:
-                if len(impostors.probes):
-                    tally.add_all(impostors.probes, impostors.gallery)
-                else:
-                    tally.add_listed(*impostors.within())
-                tally.add_matches(*impostors.within(threshold))
+                tally_kept(tally, impostors, threshold)
             rates = tally.rates() if is_exact else tally.rates().assign(note=ESTIMATED)
             tables.append(rates.assign(matcher=matcher)[["matcher", *rates]])
     return stack(tables) if tables else None
+
+
+def tally_kept(tally: FalseMatchTally, impostors: Impostors, threshold: float) -> None:
+    """Count one half's comparisons and false matches, as far as those that are kept show them."""
+    if len(impostors.probes):
+        tally.add_all(impostors.probes, impostors.gallery)
+    else:
+        tally.add_listed(*impostors.within())
+    tally.add_matches(*impostors.within(threshold))
 
 
 def gives_exact_rates(impostors: Impostors, threshold: float) -> bool:
