@@ -6,7 +6,7 @@ Arrays in, arrays out. Every score is a distance: smaller is a better match.
 from bic._types import Map, Scorer
 from bic.base import Engine, Frame
 from bic.bayesian import BayesianMAP, BayesianML
-from bic.blocks import false_matches, pick
+from bic.blocks import pick
 from bic.closest import Kept, Listed, keep_listed
 from bic.decompositions import Decompositions
 from bic.ebgm import EBGM
@@ -23,6 +23,7 @@ from bic.identification import (
     search_ranks,
 )
 from bic.linear import LDA, PCA
+from bic.matches import false_matches
 from bic.permutation import (
     Comparison,
     CountSummary,

@@ -1,5 +1,6 @@
-"""Walk a distance matrix in blocks of rows, so that it never exists whole."""
+"""Walk a distance matrix in blocks, so that it never exists whole."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,25 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bic._types import Floats, Ints, Map, Scorer
+from bic._types import Bools, Floats, Ints, Map, Scorer
+from bic.closest import Listed, joined
+from bic.scorers import TiedScorer
 
 BLOCK_BYTES = 96 * 2**20
 MAX_ROWS = 512  # Enough for BLAS to reach its speed, and leaves small jobs several blocks to share.
-STRIP_CELLS = 2**18  # Work on a block goes by strips, whose temporary arrays stay in the cache.
-
-
-class Block(NamedTuple):
-    """Some rows, and the listed pairs that lie in them, sorted by row."""
-
-    rows: slice
-    pair_row: Ints  # Counted from the block's first row.
-    pair_target: Ints
-
-
-def block_height(scorer: Scorer, n_gallery: int) -> int:
-    """Return how many rows fit the memory budget."""
-    row_bytes = max(n_gallery, 1) * score(scorer, slice(0, 0), n_gallery).itemsize
-    return min(max(BLOCK_BYTES // row_bytes, 1), MAX_ROWS)
+MAX_GAP = 32  # So many rows that nobody needs cost about as much as starting a block.
+STRIP_CELLS = 2**20  # Work on a block goes by strips, whose temporary arrays stay in the cache.
+NAN_REFUSED = "The scorer gave NaN. Leave those images out, or use listed_search."
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def row_slices(n_rows: int, height: int) -> list[slice]:
@@ -47,24 +39,61 @@ def score(scorer: Scorer, rows: slice, n_gallery: int) -> Floats:
     return np.require(block, np.result_type(block, np.float32), ["C", "W", "O"])
 
 
-def split_pairs(
-    pair_probe: ArrayLike, pair_target: ArrayLike, n_probes: int, n_gallery: int, height: int
-) -> tuple[list[Block], Ints]:
-    """Return the blocks, and the original position of each pair as they come in the blocks."""
-    probe, target = np.asarray(pair_probe, dtype=np.intp), np.asarray(pair_target, dtype=np.intp)
-    if probe.ndim != 1 or probe.shape != target.shape:
-        raise ValueError("pair_probe and pair_target must be flat and equally long.")
-    if ((probe < 0) | (probe >= n_probes) | (target < 0) | (target >= n_gallery)).any():
-        raise ValueError(
-            f"A pair lies outside the {n_probes} probes or {n_gallery} gallery images."
-        )
-    order = np.argsort(probe, kind="stable")
-    probe, target = probe[order], target[order]
-    blocks = []
-    for rows in row_slices(n_probes, height) or [slice(0, 0)]:
-        pairs = slice(*np.searchsorted(probe, [rows.start, rows.stop]))
-        blocks.append(Block(rows, probe[pairs] - rows.start, target[pairs]))
-    return blocks, order
+class Tile(NamedTuple):
+    """The distances from some probes to some gallery images, both by ascending position."""
+
+    probes: Ints
+    targets: Ints
+    cells: Floats
+    both_ways: bool = False  # It also stands for its mirror image, which is never computed.
+
+    def mirrored(self) -> "Tile":
+        return Tile(self.targets, self.probes, self.cells.T, self.both_ways)
+
+    def within(self, bound: float) -> Listed:
+        """List the comparisons that are at most this far."""
+        parts = []
+        for strip in strips(self.cells) or [slice(0, 0)]:
+            # float32 cells round the bound here, which can only let more through.
+            near = np.flatnonzero(self.cells[strip] <= bound)
+            row, column = np.divmod(near, max(len(self.targets), 1))
+            parts.append(self._listed(row + strip.start, column))
+        listed = joined(parts)
+        is_within = listed.distance <= np.float64(bound)
+        return listed if is_within.all() else listed.take(is_within)
+
+    def sample(self, step: float) -> Listed:
+        """List one in `step` of the comparisons that are not hidden."""
+        columns, taken = self.thinned(step)
+        row, place = np.nonzero(~np.isnan(taken))
+        return self._listed(row, columns[row, place])
+
+    def thinned(self, step: float) -> tuple[Ints, Floats]:
+        """Take one column in `step` from each row, and its value or NaN if it is past the last.
+
+        Each row of each tile has its own offset, so that no column is favoured whatever the
+        gallery's order.
+        """
+        width = len(self.targets)
+        if step == 1 or not width:
+            return np.broadcast_to(np.arange(width), self.cells.shape), self.cells
+        offsets = (self.probes * _GOLDEN_RATIO + self.targets[0] * 2**0.5) % 1
+        columns = ((offsets[:, None] + np.arange(math.ceil(width / step))) * step).astype(np.intp)
+        taken = np.take_along_axis(self.cells, np.minimum(columns, width - 1), axis=1)
+        return columns, np.where(columns < width, taken, np.nan)
+
+    def _listed(self, row: Ints, column: Ints) -> Listed:
+        probe, target = self.probes.astype(np.int32)[row], self.targets.astype(np.int32)[column]
+        if self.both_ways:
+            probe, target = np.minimum(probe, target), np.maximum(probe, target)
+        return Listed(probe, target, self.cells[row, column])
+
+
+class Closest(NamedTuple):
+    """Each row's closest impostor in a tile. Its distance is infinite if there is none."""
+
+    impostor: Ints
+    distance: Floats
 
 
 @dataclass(eq=False)
@@ -96,29 +125,121 @@ class Labels:
         sizes = np.bincount(self.gallery, minlength=int(self.probes.max(initial=0)) + 1)
         return len(self.probes) * len(self.gallery) - int(sizes[self.probes].sum())
 
-    def hide_mates(self, block: Floats, rows: slice) -> tuple[Ints, Floats]:
-        """Overwrite the mates with NaN. Return each row's closest impostor and its distance."""
-        subjects = self.probes[rows]
-        if len(block) != len(subjects):
-            raise ValueError(f"The scorer does not have the {len(self.probes)} probes labelled.")
-        closest, distance = np.full(len(block), -1), np.full(len(block), np.inf, block.dtype)
-        for strip in strips(block) if block.size else []:
-            mates = np.flatnonzero(subjects[strip, None] == self.gallery)
-            block[strip].put(mates, np.inf)
-            closest[strip] = block[strip].argmin(axis=1)  # Stops at a NaN, if there is one.
-            distance[strip] = block[strip][np.arange(len(closest[strip])), closest[strip]]
-            block[strip].put(mates, np.nan)
-        if np.isnan(distance).any():
-            raise ValueError("The scorer gave NaN. Leave those images out, or use listed_search.")
-        found = distance < np.inf
-        return np.where(found, closest, -1), np.where(found, distance, np.nan)
+    def hide_mates(self, tile: Tile) -> list[Closest]:
+        """Overwrite the mates with NaN. Return the closest impostors, each way that it serves."""
+        cells, subjects, others = tile.cells, self.probes[tile.probes], self.gallery[tile.targets]
+        if not cells.size:
+            return [Closest(np.full(len(cells), -1), np.full(len(cells), np.inf, cells.dtype))]
+        mates = []
+        if not tile.both_ways or np.isin(subjects, others).any():
+            mates = [(s, np.flatnonzero(subjects[s, None] == others)) for s in strips(cells)]
+        for strip, places in mates:
+            cells[strip].put(places, np.inf)
+        column = cells.argmin(axis=1)  # Stops at a NaN, if there is one.
+        found = [Closest(tile.targets[column], cells[np.arange(len(cells)), column])]
+        if np.isnan(found[0].distance).any():
+            raise ValueError(NAN_REFUSED)
+        if tile.both_ways:
+            # argmin down the columns would first copy the tile, at several times this cost.
+            least, first = cells.min(axis=0), np.full(len(others), len(cells))
+            row, column = np.divmod(np.flatnonzero(cells == least), len(others))
+            np.minimum.at(first, column, row)
+            found.append(Closest(tile.probes[first], least))
+        for strip, places in mates:
+            cells[strip].put(places, np.nan)
+        return found
 
-    def hide_mirrored(self, block: Floats, rows: slice) -> int:
-        """Keep one of (a, b) and (b, a) if symmetric. Return the first column that still counts."""
-        if not self.symmetric:
-            return 0
-        block[:, rows][np.tri(len(block), dtype=bool)] = np.nan
-        return rows.start
+    def each_once(self, tile: Tile) -> Tile:
+        """Hide (b, a) where (a, b) counts, if they are the same comparison."""
+        if not self.symmetric or tile.both_ways or not tile.cells.size:
+            return tile
+        start, height = tile.targets.searchsorted(tile.probes[0]), len(tile.probes)
+        cells = tile.cells[:, start:]
+        cells[:, :height][np.tri(height, dtype=bool)] = np.nan
+        return Tile(tile.probes, tile.targets[start:], cells)
+
+
+@dataclass(eq=False)
+class Pairs:
+    """Listed comparisons, sorted by probe."""
+
+    starts: Ints  # Where each probe's pairs begin, and at last their number.
+    target: Ints
+
+    @classmethod
+    def of(
+        cls, pair_probe: ArrayLike, pair_target: ArrayLike, n_probes: int, n_gallery: int
+    ) -> tuple["Pairs", Ints | slice]:
+        """Return the pairs, and where each stood as they were given."""
+        probe, target = np.asarray(pair_probe, np.intp), np.asarray(pair_target, np.intp)
+        if probe.ndim != 1 or probe.shape != target.shape:
+            raise ValueError("pair_probe and pair_target must be flat and equally long.")
+        if ((probe < 0) | (probe >= n_probes) | (target < 0) | (target >= n_gallery)).any():
+            raise ValueError(
+                f"A pair lies outside the {n_probes} probes or {n_gallery} gallery images."
+            )
+        order = slice(None) if (probe[:-1] <= probe[1:]).all() else np.argsort(probe, kind="stable")
+        return cls(probe[order].searchsorted(np.arange(n_probes + 1)), target[order]), order
+
+    @property
+    def counts(self) -> Ints:
+        return np.diff(self.starts)
+
+    @property
+    def probe(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1), self.counts)
+
+    def of_probes(self, probes: Ints) -> tuple[Ints, Ints]:
+        """Return the positions of these probes' pairs, and for each its probe's place here."""
+        counts = self.starts[probes + 1] - self.starts[probes]
+        place = np.repeat(np.arange(len(probes)), counts)
+        return np.arange(len(place)) + (self.starts[probes + 1] - counts.cumsum())[place], place
+
+
+@dataclass(eq=False)
+class Rows:
+    """Blocks of whole rows, which any scorer can give."""
+
+    scorer: Scorer
+    n_probes: int
+    n_gallery: int
+    dtype: np.dtype
+    height: int  # How many rows fit the memory budget.
+
+    @classmethod
+    def of(cls, scorer: Scorer, n_probes: int, n_gallery: int) -> "Rows":
+        dtype = score(scorer, slice(0, 0), n_gallery).dtype
+        height = min(max(BLOCK_BYTES // (max(n_gallery, 1) * dtype.itemsize), 1), MAX_ROWS)
+        return cls(scorer, n_probes, n_gallery, dtype, height)
+
+    def tasks(self, searched: Bools) -> list[slice]:
+        """Return blocks that cover these probes."""
+        rows = np.flatnonzero(searched)
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > MAX_GAP) + 1) if rows.size else []
+        return [
+            slice(start, min(start + self.height, int(run[-1]) + 1))
+            for run in runs
+            for start in range(run[0], run[-1] + 1, self.height)
+        ]
+
+    def tiles(self, rows: slice) -> Iterator[Tile]:
+        probes = np.arange(*rows.indices(self.n_probes))
+        cells = score(self.scorer, rows, self.n_gallery)
+        if len(cells) != len(probes):
+            raise ValueError(f"The scorer does not have the {self.n_probes} probes labelled.")
+        yield Tile(probes, np.arange(self.n_gallery), cells)
+
+    def rough_distances(self, pairs: Pairs) -> Floats | None:
+        """Return the pairs' distances but for round-off, if that takes far less than a pass."""
+        if not (isinstance(self.scorer, TiedScorer) and self.scorer.has_parts):
+            return None
+        parts = [np.empty(0, self.dtype)]
+        for rows in row_slices(self.n_probes, MAX_GAP):
+            probes = np.arange(rows.start, rows.stop)
+            chosen, row = pairs.of_probes(probes)
+            targets, column = np.unique(pairs.target[chosen], return_inverse=True)
+            parts.append(self.scorer.between(probes, targets)[row, column])
+        return np.concatenate(parts)
 
 
 def pick(
@@ -131,46 +252,14 @@ def pick(
     map: Map = map,
 ) -> Floats:
     """Return the distances of the listed comparisons, in their order."""
-    height = block_height(scorer, n_gallery)
-    blocks, order = split_pairs(pair_probe, pair_target, n_probes, n_gallery, height)
-    needed = [block for block in blocks if block.pair_row.size]
-    distances = np.empty(len(order))
-    if needed:
-        distances[order] = np.concatenate(list(map(partial(_pick, scorer), needed)))
+    rows = Rows.of(scorer, n_probes, n_gallery)
+    pairs, order = Pairs.of(pair_probe, pair_target, n_probes, n_gallery)
+    distances, tasks = np.empty(len(pairs.target)), rows.tasks(pairs.counts > 0)
+    if tasks:
+        distances[order] = np.concatenate(list(map(partial(_pick, scorer, pairs), tasks)))
     return distances
 
 
-def _pick(scorer: Scorer, block: Block) -> Floats:
-    return scorer(block.rows)[block.pair_row, block.pair_target]
-
-
-def false_matches(
-    scorer: Scorer,
-    probe_subjects: ArrayLike,
-    gallery_subjects: ArrayLike,
-    threshold: float,
-    *,
-    symmetric: bool = False,
-    map: Map = map,
-) -> Iterator[tuple[Ints, Ints]]:
-    """Yield, block by block, the probe and gallery positions of impostors within the threshold.
-
-    With the `symmetric` given to `search`, they number exactly its ``fmr * n_impostors``:
-    (a, b) and (b, a) then come together, whatever the round-off.
-    """
-    labels = Labels.of(probe_subjects, gallery_subjects, symmetric)
-    blocks = row_slices(len(labels.probes), block_height(scorer, len(labels.gallery)))
-    yield from map(partial(_false_matches, scorer, labels, threshold), blocks)
-
-
-def _false_matches(
-    scorer: Scorer, labels: Labels, threshold: float, rows: slice
-) -> tuple[Ints, Ints]:
-    block = score(scorer, rows, len(labels.gallery))
-    labels.hide_mates(block, rows)
-    start = labels.hide_mirrored(block, rows)
-    # A float64 scalar keeps NumPy from rounding the threshold to the block's precision.
-    matches = block[:, start:] <= np.float64(threshold)
-    probe, target = np.unravel_index(np.flatnonzero(matches), matches.shape)
-    probe, target = probe + rows.start, target + start
-    return (np.r_[probe, target], np.r_[target, probe]) if labels.symmetric else (probe, target)
+def _pick(scorer: Scorer, pairs: Pairs, rows: slice) -> Floats:
+    chosen, row = pairs.of_probes(np.arange(rows.start, rows.stop))
+    return scorer(rows)[row, pairs.target[chosen]]

@@ -14,6 +14,10 @@ class Listed(NamedTuple):
     target: Ints
     distance: Floats
 
+    @classmethod
+    def empty(cls, dtype: np.dtype) -> "Listed":
+        return cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, dtype))
+
     def take(self, rows: np.ndarray | slice) -> "Listed":
         return Listed(self.probe[rows], self.target[rows], self.distance[rows])
 
@@ -27,8 +31,14 @@ class Kept(NamedTuple):
     comparisons: Listed
     n_closest: int
 
+    @property
+    def closest(self) -> Floats:
+        return self.comparisons.distance[: self.n_closest]
+
 
 def joined(parts: list[Listed]) -> Listed:
+    if len(parts) == 1:
+        return parts[0]
     return Listed(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
@@ -47,12 +57,15 @@ class Keeper:
         self._most, self.bound = most, bound
         self._close: list[Listed] = []
         self._sample: list[Listed] = []
+        self._n_close = 0
 
     def add(self, close: Listed, sample: Listed) -> None:
         self._close.append(close)
         self._sample.append(sample)
-        if sum(len(part.distance) for part in self._close) > 2 * self._most:
+        self._n_close += len(close.distance)
+        if self._n_close > 2 * self._most:
             self._close = [self._closest()]
+            self._n_close = len(self._close[0].distance)
 
     def result(self) -> Kept:
         closest, sample = self._closest(), joined(self._sample)

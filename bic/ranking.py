@@ -1,23 +1,26 @@
 """Ranks, closest impostors and the exact threshold, in one pass over the distances."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bic._types import Floats, Ints, Map, Scorer
-from bic.blocks import Block, Labels, block_height, row_slices, score, split_pairs, strips
-from bic.closest import Keeper, Kept, Listed, joined, sampling_step
-from bic.hybrid import HybridScorer, shortlist
+from bic._types import Bools, Floats, Ints, Map, Scorer
+from bic.blocks import Labels, Pairs, Rows, Tile, row_slices, strips
+from bic.closest import Keeper, Kept, Listed, sampling_step
+from bic.hybrid import HybridScorer
+from bic.matches import MatchCounter, OnMatches, impostors_within
 from bic.quantile import Bracket, Tally, Threshold, guess_bracket
-from bic.verification import check_fmr
+from bic.ranks import HybridRanker, Ranks, RowRanker, Share, TileRanker
+from bic.triangle import Triangle, choose_walk
+from bic.verification import allowed_false_matches, check_fmr
 
 SAMPLE_SIZE = 4_000_000
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
+ROUND_OFF = 1e-4  # Of the largest distance: far more than two ways to compute one can differ.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +36,14 @@ class Search:
     n_impostors : int
         The number of impostor comparisons, in which (a, b) and (b, a) are always two.
     threshold, fmr : float
-        As `threshold_at_fmr` would give, and the rate reached. NaN if not asked or no impostors.
+        As `threshold_at_fmr` or `rule` would give, and the rate reached. NaN if not asked, or if
+        there are no impostors.
     impostor_sample : ndarray
         All impostor distances, or about `SAMPLE_SIZE` evenly spread ones. Empty if not asked.
     kept : Kept or None
         The closest impostor comparisons and a sample of the rest, if asked.
+    reported : bool
+        Whether `on_matches` was given the false matches. If not, `kept` holds them all.
     """
 
     distance: Floats
@@ -49,25 +55,51 @@ class Search:
     fmr: float
     impostor_sample: Floats
     kept: Kept | None
-
-
-class _Plan(NamedTuple):
-    """What each block must find beside its ranks. None is not asked."""
-
-    bracket: Bracket | None
-    sample_step: float | None
-    close_bound: float | None
-    rest_step: float
+    reported: bool = False
 
 
 class _Part(NamedTuple):
-    """One block's share of a `Search`."""
+    """What one tile gave. None was not asked."""
 
-    distance: Floats
-    rank: Ints
-    impostor: Ints
-    impostor_distance: Floats
-    sample: Floats
+    shares: list[Share]
+    tally: Tally | None
+    sample: Floats | None
+    kept: tuple[Listed, Listed] | None
+    matches: Listed | None
+
+
+@dataclass(eq=False)
+class _Pass:
+    """One pass over the matrix, and what it must find in each tile. None is not asked."""
+
+    walk: Rows | Triangle
+    labels: Labels
+    ranker: Callable[[Tile], list[Share]] | None = None
+    bracket: Bracket | None = None
+    sample_step: float | None = None
+    keep: tuple[float, float] | None = None  # The bound of the closest, and the step of the rest.
+    match_bound: float | None = None
+
+    def parts(self, searched: Bools, map: Map) -> Iterable[_Part]:
+        return (part for parts in map(self._task, self.walk.tasks(searched)) for part in parts)
+
+    def _task(self, task: Any) -> list[_Part]:
+        return [self._part(tile) for tile in self.walk.tiles(task)]
+
+    def _part(self, tile: Tile) -> _Part:
+        if self.ranker:
+            shares = self.ranker(tile)
+        else:
+            shares = []
+            self.labels.hide_mates(tile)
+        tile, tally = self.labels.each_once(tile), Tally(self.bracket) if self.bracket else None
+        if tally:
+            for strip in strips(tile.cells):
+                tally.add(tile.cells[strip])
+        sample = tile.sample(self.sample_step).distance if self.sample_step else None
+        kept = (tile.within(self.keep[0]), tile.sample(self.keep[1])) if self.keep else None
+        matches = None if self.match_bound is None else tile.within(self.match_bound)
+        return _Part(shares, tally, sample, kept, matches)
 
 
 def search(
@@ -81,6 +113,9 @@ def search(
     sample: bool = False,
     keep: tuple[int, int] | None = None,
     symmetric: bool = False,
+    rule: Callable[[Floats], float] | None = None,
+    on_matches: OnMatches | None = None,
+    searched: ArrayLike | None = None,
     map: Map = map,
 ) -> Search:
     """Rank each pair's target among the probe's impostors; a tie counts against the target.
@@ -101,154 +136,155 @@ def search(
         sample of about so many of the rest.
     symmetric : bool
         The probes are the gallery and d(a, b) = d(b, a), so the threshold, the sample and what is
-        kept take each pair of impostors once.
+        kept take each pair of impostors once. Vectors then need only half of the matrix.
+    rule : callable, optional
+        In place of `fmr`: from the pairs' distances, in any order, to the threshold.
+    on_matches : callable, optional
+        Unless those that are kept show them all, it is called as the false matches pass, with
+        their probes, their targets, and 1; or with -1 to take back some that it was given.
+    searched : array of bool of shape (n_probes,), optional
+        Of the probes without a pair, only these get their closest impostor. That saves work
+        unless a threshold, a sample or kept comparisons are asked for.
     map : callable
-        Runs the blocks, like the builtin. It may be called again if `fmr` needs another pass.
+        Runs the blocks, like the builtin. It may be called more than once.
     """
     labels = Labels.of(probe_subjects, gallery_subjects, symmetric)
     n_probes, n_gallery, n_impostors = len(labels.probes), len(labels.gallery), labels.n_impostors()
-    if isinstance(scorer, HybridScorer):
-        if fmr is not None or keep:
-            raise ValueError("A hybrid gives ranks only, so it has no threshold.")
-        height = max(block_height(scorer.first, n_gallery) // 2, 1)
-    else:
-        height = block_height(scorer, n_gallery)
-    blocks, order = split_pairs(pair_probe, pair_target, n_probes, n_gallery, height)
+    if isinstance(scorer, HybridScorer) and (fmr is not None or rule or keep):
+        raise ValueError("A hybrid gives ranks only, so it has no threshold.")
+    if fmr is not None and rule:
+        raise ValueError("Give only one of fmr and rule.")
+    pairs, order = Pairs.of(pair_probe, pair_target, n_probes, n_gallery)
+    walk, ranker, distance = _plan_ranks(scorer, labels, pairs, map)
+    everyone = np.ones(n_probes, bool)
+    wanted = everyone if searched is None else np.asarray(searched, bool) | (pairs.counts > 0)
+
     n_counted = n_impostors // 2 if symmetric else n_impostors
-    step = max(n_counted / SAMPLE_SIZE, 1) if sample else None
+    n_closest, n_sampled = keep or (0, 1)
+    pilot = cache(partial(_pilot_sample, scorer, labels))
+    keeps_all = n_counted <= n_closest
+    reach = Bracket(-np.inf, np.inf)  # Around the farthest of the closest that are kept.
+    if keep and not keeps_all:
+        reach = guess_bracket(pilot(), n_closest / n_counted)
+    guess = None  # A bracket around the threshold, unless the kept comparisons should give it.
+    if fmr is not None and not keeps_all:
+        guess = guess_bracket(pilot(), check_fmr(fmr))
+    elif rule and not keeps_all:
+        guess = _bracket_of_rule(rule, walk, pairs, distance)
+    if guess and guess.high < reach.low:
+        guess = None
 
-    n_closest, n_sampled = keep or (n_counted, 1)
-    rest_step = sampling_step(n_counted, n_closest, n_sampled)
-    pilot = cache(partial(_pilot_sample, scorer, labels, height))
-    bound = guess_bracket(pilot(), n_closest / n_counted).high if n_counted > n_closest else np.inf
+    must_count = bool(rule or on_matches)
+    counter = MatchCounter(guess if must_count else None, symmetric, on_matches)
+    tally = Tally(guess) if guess and fmr is not None else None
+    first = _Pass(
+        *(walk, labels, ranker, tally.bracket if tally else None),
+        sample_step=max(n_counted / SAMPLE_SIZE, 1) if sample else None,
+        keep=(reach.high, sampling_step(n_counted, n_closest, n_sampled)) if keep else None,
+        match_bound=guess.high if guess and must_count else None,
+    )
+    ranks, samples = Ranks(n_probes, distance.copy()), [np.empty(0, walk.dtype)]
+    keeper = Keeper(n_closest, reach.high)
+    keeper.add(Listed.empty(walk.dtype), Listed.empty(walk.dtype))  # There may be no tile.
+    needs_all = fmr is not None or rule or sample or keep
+    for part in first.parts(everyone if needs_all else wanted, map):
+        for share in part.shares:
+            ranks.add(share)
+        if tally and part.tally:
+            tally.merge(part.tally)
+        if part.sample is not None:
+            samples.append(part.sample)
+        if part.kept:
+            keeper.add(*part.kept)
+        if part.matches:
+            counter.add(part.matches)
+    kept = keeper.result()
 
-    goal: Bracket | Threshold = Threshold(np.nan, np.nan)
-    if fmr is not None and n_impostors:
-        goal = guess_bracket(pilot(), check_fmr(fmr))
-    while True:
-        tally = Tally(goal) if isinstance(goal, Bracket) else None
-        plan = _Plan(tally.bracket if tally else None, step, bound if keep else None, rest_step)
-        parts, keeper = [], Keeper(n_closest, bound)
-        for part, counted, listed in map(partial(_search_block, scorer, labels, plan), blocks):
-            parts.append(part)
-            if tally:
-                tally.merge(counted)
-            if listed:
-                keeper.add(*listed)
-        if tally and fmr is not None:
-            goal = tally.resolve(n_counted, fmr, parts[0].distance.dtype)
-        if isinstance(goal, Threshold):
-            break
+    threshold, reported = Threshold(np.nan, np.nan), False
+    if fmr is not None and n_counted:
+        tally = tally or _tally_of_kept(kept, allowed_false_matches(n_counted, fmr))
+        threshold = _resolve(tally, n_counted, fmr, _Pass(walk, labels), map)
+    elif rule and n_counted:
+        value = rule(ranks.distance)
+        threshold = Threshold(value, (kept.closest <= np.float64(value)).sum() / n_counted)
+    is_kept = keeps_all or (kept.closest[-1:] > np.float64(threshold.value)).any()
+    if must_count and not np.isnan(threshold.value) and (guess or not is_kept):
+        count = counter.finish(threshold.value, partial(impostors_within, walk, labels, map))
+        threshold, reported = Threshold(threshold.value, count / n_counted), bool(on_matches)
 
-    whole = _Part(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-    distance, rank = np.empty_like(whole.distance), np.empty_like(whole.rank)
-    distance[order], rank[order] = whole.distance, whole.rank
-    closest, kept = (whole.impostor, whole.impostor_distance), keeper.result() if keep else None
-    return Search(distance, rank, *closest, n_impostors, *goal, whole.sample, kept)
-
-
-def _search_block(
-    scorer: Scorer, labels: Labels, plan: _Plan, task: Block
-) -> tuple[_Part, Tally | None, tuple[Listed, Listed] | None]:
+    found = wanted & (ranks.closest.distance < np.inf)
+    impostor = np.where(found, ranks.closest.impostor, -1)
+    closest = np.where(found, ranks.closest.distance, np.nan)
     if isinstance(scorer, HybridScorer):
-        return _rerank(scorer, labels, task), None, None
-    block, part = _rank(scorer, labels, task)
-    start = labels.hide_mirrored(block, task.rows)
-    tally, listed = Tally(plan.bracket) if plan.bracket else None, None
-    if tally:
-        for strip in strips(block):
-            tally.add(block[strip, start:])
-    if plan.sample_step:
-        part = part._replace(sample=_sample(block, task.rows, plan.sample_step, start).distance)
-    if plan.close_bound is not None:
-        close = _within(block, task.rows, plan.close_bound, start)
-        listed = close, _sample(block, task.rows, plan.rest_step, start)
-    return part, tally, listed
+        ranks.distance[:] = closest[:] = np.nan
+    if not isinstance(order, slice):
+        ranks.distance[order], ranks.rank[order] = ranks.distance.copy(), ranks.rank.copy()
+    return Search(
+        *(ranks.distance, ranks.rank, impostor, closest, n_impostors, *threshold),
+        impostor_sample=np.concatenate(samples),
+        kept=kept if keep else None,
+        reported=reported,
+    )
 
 
-def _within(block: Floats, rows: slice, bound: float, start: int) -> Listed:
-    """List the block's comparisons from column `start` on that are at most this far."""
-    parts = []
-    for strip in strips(block) or [slice(0, 0)]:
-        cells = block[strip, start:]
-        row, column = np.divmod(np.flatnonzero(cells <= bound), max(cells.shape[1], 1))
-        probe, target = np.array([row + (rows.start + strip.start), column + start], np.int32)
-        parts.append(Listed(probe, target, cells[row, column]))
-    return joined(parts)
+def _plan_ranks(
+    scorer: Scorer, labels: Labels, pairs: Pairs, map: Map
+) -> tuple[Rows | Triangle, Callable[[Tile], list[Share]], Floats]:
+    """Return the walk, what ranks in its tiles, and the pairs' distances if it needs them first."""
+    ranker: Callable[[Tile], list[Share]] = RowRanker(labels, pairs)
+    walk: Rows | Triangle
+    if isinstance(scorer, HybridScorer):
+        rows = Rows.of(scorer.first, len(labels.probes), len(labels.gallery))
+        walk = replace(rows, height=max(rows.height // 2, 1))
+        ranker = HybridRanker(labels, pairs, scorer)
+    elif isinstance(walk := choose_walk(scorer, labels), Triangle):
+        distance = walk.distances(pairs, map)
+        return walk, TileRanker(labels, pairs, distance), distance
+    return walk, ranker, np.empty(len(pairs.target), walk.dtype)
 
 
-def _sample(block: Floats, rows: slice, step: float, start: int) -> Listed:
-    """List one in `step` of the block's comparisons from column `start` on."""
-    columns, taken = _thin(block, rows, step, start)
-    row, place = np.nonzero(~np.isnan(taken))
-    probe, target = np.array([row + rows.start, columns[row, place]], np.int32)
-    return Listed(probe, target, taken[row, place])
+def _bracket_of_rule(
+    rule: Callable[[Floats], float], walk: Rows | Triangle, pairs: Pairs, distance: Floats
+) -> Bracket | None:
+    """Bracket the rule's threshold before the pass, if the pairs' distances come cheaply."""
+    known, margin = distance, 0.0
+    if isinstance(walk, Rows):
+        if (rough := walk.rough_distances(pairs)) is None:
+            return None
+        known, margin = rough, ROUND_OFF * float(np.abs(rough).max(initial=0))
+    value = rule(known)
+    return None if np.isnan(value) else Bracket(value - margin, value + margin)
 
 
-def _rank(scorer: Scorer, labels: Labels, task: Block) -> tuple[Floats, _Part]:
-    """Return the block, with NaN for mates, and the ranks in it."""
-    block = score(scorer, task.rows, len(labels.gallery))
-    distance = block[task.pair_row, task.pair_target]
-    if np.isnan(distance).any():
-        raise ValueError("The scorer gave NaN. Leave those images out, or use listed_search.")
-    impostor, closest = labels.hide_mates(block, task.rows)
-    rank = np.ones(len(distance), int)
-    # A target ahead of the closest impostor needs no counting.
-    beaten = np.flatnonzero((closest[task.pair_row] <= distance) | (distance == np.inf))
-    bounds = np.searchsorted(task.pair_row[beaten], np.arange(len(block) + 1)).tolist()
-    for row, (start, stop) in zip(block, pairwise(bounds), strict=True):
-        if stop - start > 8:  # From about here, one sort is faster than a count for each pair.
-            pairs = beaten[start:stop]
-            rank[pairs] += np.sort(row).searchsorted(distance[pairs], "right")
-        else:
-            for pair in beaten[start:stop]:
-                rank[pair] += np.count_nonzero(row <= distance[pair])
-    return block, _Part(distance, rank, impostor, closest, np.empty(0, block.dtype))
+def _tally_of_kept(kept: Kept, allowed: int) -> Tally:
+    """Tally the closest comparisons around the first that is one too many, or else their last."""
+    refused = float(kept.closest[min(allowed, kept.n_closest - 1)]) if kept.n_closest else -np.inf
+    tally = Tally(Bracket(refused, refused))
+    tally.add(kept.closest)
+    return tally
 
 
-def _rerank(scorer: HybridScorer, labels: Labels, task: Block) -> _Part:
-    """Rank as a hybrid, for which each pair's gallery is its target and the impostors."""
-    first, part = _rank(scorer.first, labels, task)
-    second, n = score(scorer.second, task.rows, len(labels.gallery)), scorer.n_candidates
-    bounds = np.searchsorted(task.pair_row, np.arange(len(first) + 1))
-    for row, (start, stop) in enumerate(pairwise(bounds)):
-        candidates = shortlist(first[row], second[row], n)
-        if candidates.size:
-            part.impostor[row] = candidates[second[row, candidates].argmin()]
-        # A target that makes the shortlist takes the place of the last impostor.
-        pairs = start + np.flatnonzero(part.rank[start:stop] <= n)
-        rivals = np.sort(second[row, candidates[: n - 1]])
-        part.rank[pairs] = 1 + rivals.searchsorted(second[row, task.pair_target[pairs]], "right")
-    part.distance.fill(np.nan)
-    part.impostor_distance.fill(np.nan)
-    return part
+def _resolve(tally: Tally, n_counted: int, fmr: float, bare: _Pass, map: Map) -> Threshold:
+    """Return the exact threshold, after further passes if the tally's bracket missed it."""
+    everyone = np.ones(len(bare.labels.probes), bool)
+    while isinstance(goal := tally.resolve(n_counted, fmr, bare.walk.dtype), Bracket):
+        tally = Tally(goal)
+        for part in replace(bare, bracket=goal).parts(everyone, map):
+            assert part.tally
+            tally.merge(part.tally)
+    return goal
 
 
-def _thin(block: Floats, rows: slice, step: float, start: int = 0) -> tuple[Ints, Floats]:
-    """Take one column in `step` from each row, and its value or NaN if it is before `start`.
-
-    Each row has its own offset, so that no column is favoured whatever the gallery's order.
-    """
-    width = block.shape[1]
-    if step == 1:
-        return np.broadcast_to(np.arange(width), block.shape)[:, start:], block[:, start:]
-    offsets = np.arange(rows.start, rows.stop, rows.step) * _GOLDEN_RATIO % 1
-    columns = ((offsets[:, None] + np.arange(math.ceil(width / step))) * step).astype(np.intp)
-    taken = np.take_along_axis(block, np.minimum(columns, width - 1), axis=1)
-    return columns, np.where((start <= columns) & (columns < width), taken, np.nan)
-
-
-def _pilot_sample(scorer: Scorer, labels: Labels, height: int) -> Floats:
+def _pilot_sample(scorer: Scorer, labels: Labels) -> Floats:
     """Return impostor distances of evenly spread probes, at about 1% of the cost of a pass."""
     n_probes, n_gallery = len(labels.probes), len(labels.gallery)
     stride = max(n_probes // 64, 1) if n_probes < 6400 else max(n_probes // 1000, 100)
     while math.gcd(stride, 2 * 3 * 5 * 7) > 1:  # Or it might meet only each subject's first image.
         stride += 1
     step = max(n_probes / stride * n_gallery / SAMPLE_SIZE, 1)
-    sample = []
-    for span in row_slices(n_probes, height * stride):
-        rows = slice(span.start, span.stop, stride)
-        block = score(scorer, rows, n_gallery)
-        labels.hide_mates(block, rows)
-        sample.append(_thin(block, rows, step)[1])
+    rows, sample = Rows.of(scorer, n_probes, n_gallery), []
+    for span in row_slices(n_probes, rows.height * stride):
+        (tile,) = rows.tiles(slice(span.start, span.stop, stride))
+        labels.hide_mates(tile)
+        sample.append(tile.thinned(step)[1])
     return np.concatenate(sample)

@@ -1,6 +1,7 @@
 """Distances between two sets of vectors, a block of rows at a time."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,35 +11,45 @@ from bic._types import Floats, Ints, Scorer
 
 
 @dataclass(eq=False)
-class ProductScorer:
-    """``offset - u·v``."""
+class VectorScorer(ABC):
+    """A scorer that can give any part of its matrix, and not only whole rows."""
 
     probes: Floats
     gallery: Floats
-    offset: float = 0
 
     def __call__(self, rows: slice) -> Floats:
-        block = -self.probes[rows] @ self.gallery.T
+        return self.between(rows, slice(None))
+
+    @abstractmethod
+    def between(self, rows: Ints | slice, columns: Ints | slice) -> Floats: ...
+
+
+@dataclass(eq=False)
+class ProductScorer(VectorScorer):
+    """``offset - u·v``."""
+
+    offset: float = 0
+
+    def between(self, rows: Ints | slice, columns: Ints | slice) -> Floats:
+        block = -self.probes[rows] @ self.gallery[columns].T
         if self.offset:
             block += self.offset
         return block
 
 
 @dataclass(eq=False)
-class QuadraticScorer:
+class QuadraticScorer(VectorScorer):
     """``probe_term + gallery_term - 2 u·v``, or its square root."""
 
-    probes: Floats
-    gallery: Floats
     probe_terms: Floats
     gallery_terms: Floats
     root: bool = False
 
-    def __call__(self, rows: slice) -> Floats:
+    def between(self, rows: Ints | slice, columns: Ints | slice) -> Floats:
         # Scaling afterwards lets BLAS do half the work when a set meets itself whole.
-        block = self.probes[rows] @ self.gallery.T
+        block = self.probes[rows] @ self.gallery[columns].T
         block *= -2
-        block += self.gallery_terms
+        block += self.gallery_terms[columns]
         block += self.probe_terms[rows, None]
         if self.root:
             # Near-equal sums were subtracted, so round-off can go below zero.
@@ -47,16 +58,13 @@ class QuadraticScorer:
 
 
 @dataclass(eq=False)
-class CityBlockScorer:
+class CityBlockScorer(VectorScorer):
     """``Σ |u - v|``."""
 
-    probes: Floats
-    gallery: Floats
-
-    def __call__(self, rows: slice) -> Floats:
+    def between(self, rows: Ints | slice, columns: Ints | slice) -> Floats:
         from scipy.spatial.distance import cdist  # Slow to import, and rarely needed.
 
-        return cdist(self.probes[rows], self.gallery, "cityblock")
+        return cdist(self.probes[rows], self.gallery[columns], "cityblock")
 
 
 @dataclass(eq=False)
@@ -67,6 +75,16 @@ class TiedScorer:
     copies: Ints  # Gallery positions that repeat an earlier vector,
     originals: Ints  # and the positions that they repeat.
     zero_at: Ints  # Per probe, the gallery position at distance 0, or -1.
+    is_symmetric: bool = False  # A set of vectors meets itself, and d(a, b) = d(b, a).
+
+    @property
+    def has_parts(self) -> bool:
+        return isinstance(self.scorer, VectorScorer)
+
+    def between(self, rows: Ints, columns: Ints) -> Floats:
+        """Return a part of the matrix, if it `has_parts`. Its copies are not tied."""
+        assert isinstance(self.scorer, VectorScorer)
+        return self.scorer.between(rows, columns)
 
     def __call__(self, rows: slice) -> Floats:
         block = self.scorer(rows)
@@ -93,7 +111,12 @@ def tie_copies(scorer: Scorer, probes: Floats, gallery: Floats, *, zero: bool) -
     else:
         zero_at = np.array([first.get(_digest(v), -1) for v in probes], int)
     copies = np.flatnonzero(original != np.arange(len(gallery)))
-    return TiedScorer(scorer, copies, original[copies], zero_at)
+    is_symmetric = (
+        probes is gallery
+        and isinstance(scorer, VectorScorer)
+        and (zero or scorer.probes is scorer.gallery)
+    )
+    return TiedScorer(scorer, copies, original[copies], zero_at, is_symmetric)
 
 
 def _digest(vector: Floats) -> bytes:

@@ -13,6 +13,7 @@ from functools import partial
 from multiprocessing import resource_tracker
 from typing import Any, Literal
 
+import cv2
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
@@ -24,7 +25,9 @@ from covstudy.errors import InputError
 
 Where = Literal["here", "anywhere", "processes"]
 
-ONE_BLAS_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
+)
 
 
 class Workers:
@@ -73,6 +76,8 @@ def start(jobs: int | None, scheduler: str | None = None, quiet: bool = False) -
         # We spread blocks over the cores ourselves. A threaded BLAS would compete with that, and
         # would make the last digits depend on the number of cores.
         stack.enter_context(threadpool_limits(1, "blas"))
+        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)  # Or OpenCV would use every core, whatever --jobs says.
         cluster = stack.enter_context(connect(scheduler)) if scheduler else None
         progress = Progress(console=console, transient=True, disable=not shown)
         if shown:
@@ -96,7 +101,7 @@ def _in_processes(jobs: int, function: Callable, items: Iterable) -> Generator:
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
-        jobs, initializer=_follow_parent, initargs=[os.getpid()], env=ONE_BLAS_THREAD
+        jobs, initializer=_follow_parent, initargs=[os.getpid()], env=ONE_THREAD
     )
     latest: deque[Future] = deque(maxlen=1)
     try:

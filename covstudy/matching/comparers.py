@@ -1,8 +1,10 @@
 """The two forms in which every matcher ends: a vector per image, or a list of scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from bic import Map
 from covstudy.analysis import evidence
 from covstudy.analysis.evidence import Impostors, Scored
 from covstudy.analysis.groups import FalseMatchTally
+from covstudy.analysis.verification import gives_exact_rates
 from covstudy.arrays import Flags, Floats, Indices, spread
 from covstudy.matching.protocol import Protocol
 
@@ -23,24 +26,39 @@ SPARSE_BLOCK = 64
 
 @dataclass(frozen=True)
 class Wanted:
-    """What a search must find beside the ranks: impostors to keep, and an exact threshold."""
+    """What a search must find beside the ranks.
+
+    Attributes
+    ----------
+    impostors : bool
+        Keep the closest impostor comparisons, and a sample of the rest.
+    fmr, rule
+        The exact threshold for this false match rate, or the one that the mated distances give.
+    tally : FalseMatchTally or None
+        Gets all impostor comparisons, if those that are kept cannot give its rates.
+    """
 
     impostors: bool = False
     fmr: float | None = None
+    rule: Callable[[NDArray], float] | None = None
+    tally: FalseMatchTally | None = None
+
+
+class Found(NamedTuple):
+    """A half's scores, the threshold and its false match rate or NaN, and whether it tallied."""
+
+    scored: Scored
+    threshold: float = np.nan
+    fmr: float = np.nan
+    is_tallied: bool = False
 
 
 class Comparer(ABC):
     """Gives the distances within one half of a study."""
 
     @abstractmethod
-    def search(self, half: Protocol, wanted: Wanted, map: Map) -> tuple[Scored, float]:
-        """Score the comparisons. Also return the threshold for `wanted.fmr`, or NaN."""
-
-    @abstractmethod
-    def count_false_matches(
-        self, half: Protocol, threshold: float, tally: FalseMatchTally, map: Map
-    ) -> int:
-        """Add all impostor comparisons to the tally, and return how many match."""
+    def search(self, half: Protocol, wanted: Wanted, map: Map) -> Found:
+        """Score the comparisons."""
 
     @abstractmethod
     def listed(self, half: Protocol, map: Map) -> Floats:
@@ -58,32 +76,30 @@ class ScoreList(Comparer):
     keys: NDArray[np.int64]
     distances: Floats
 
-    def search(self, half: Protocol, wanted: Wanted, map: Map) -> tuple[Scored, float]:
+    def search(self, half: Protocol, wanted: Wanted, map: Map) -> Found:
         (probe, target), mated = half.listed_images, half.listed_is_mated
         distances, n_images = self.of(half), len(half.subject)
         found = bic.listed_search(probe, mated, distances)
         searched = slice(len(found.impostor))
         impostor = np.full(n_images, -1)
         impostor[searched] = np.where(found.impostor < 0, -1, target[found.impostor])
-        kept, threshold = [], np.nan
-        if wanted.impostors:
-            listed = self._impostors(half)
-            if wanted.fmr is not None:
-                threshold = bic.threshold_at_fmr(listed.distance, wanted.fmr)
-            kept = [_keep_listed(listed, n_images)]
         rank = np.where(half.whole_gallery, found.rank, np.nan)
         closest = spread(found.impostor_distance, searched, n_images)
-        return Scored(distances[mated], rank, impostor, closest, kept), threshold
-
-    def count_false_matches(
-        self, half: Protocol, threshold: float, tally: FalseMatchTally, map: Map
-    ) -> int:
-        listed = self._impostors(half)
-        probe, target = np.asarray(listed.probe, np.intp), np.asarray(listed.target, np.intp)
-        matches = listed.distance <= threshold
-        tally.add_listed(probe, target)
-        tally.add_matches(probe[matches], target[matches])
-        return int(matches.sum())
+        scored = partial(Scored, distances[mated], rank, impostor, closest)
+        if not wanted.impostors:
+            return Found(scored([]))
+        listed, threshold = self._impostors(half), np.nan
+        if wanted.fmr is not None:
+            threshold = bic.threshold_at_fmr(listed.distance, wanted.fmr)
+        elif wanted.rule:
+            threshold = wanted.rule(distances[mated & ~np.isnan(distances)])
+        kept, matches = _keep_listed(listed, n_images), listed.distance <= threshold
+        tally = None if gives_exact_rates(kept, threshold) else wanted.tally
+        if tally:
+            probe, target = np.asarray(listed.probe, np.intp), np.asarray(listed.target, np.intp)
+            tally.add_listed(probe, target)
+            tally.add_matches(probe[matches], target[matches])
+        return Found(scored([kept]), threshold, matches.sum() / max(len(matches), 1), bool(tally))
 
     def matrix(self, images: Indices, n_images: int) -> Floats:
         return self._look_up(images[:, None] * n_images + images)[0]
@@ -124,20 +140,31 @@ class Vectors(Comparer):
     usable: Flags
     make_scorer: Callable[[NDArray, NDArray], bic.Scorer]
 
-    def search(self, half: Protocol, wanted: Wanted, map: Map) -> tuple[Scored, float]:
+    def search(self, half: Protocol, wanted: Wanted, map: Map) -> Found:
         if not half.whole_gallery:
             return self._as_list(half, map).search(half, wanted, map)
         probes, gallery, scorer = self._sides(half)
         symmetric, n_images = np.array_equal(probes, gallery), len(self.usable)
         scored, rows, columns = self._acquired(*half.pairs, probes, gallery)
+        tally = wanted.tally
+
+        def on_matches(row: NDArray, column: NDArray, sign: int) -> None:
+            assert tally
+            tally.add_matches(probes[row], gallery[column], sign)
+
         found = bic.search(
             scorer,
             *(half.subject[probes], half.subject[gallery], rows, columns),
             fmr=wanted.fmr,
             keep=(evidence.N_CLOSEST, evidence.N_SAMPLED) if wanted.impostors else None,
             symmetric=symmetric,
+            rule=wanted.rule,
+            on_matches=on_matches if tally else None,
+            searched=None if wanted.impostors else half.is_searching[probes],
             map=map,
         )
+        if tally and found.reported:
+            tally.add_all(probes, gallery)
         kept = []
         if found.kept:
             (row, column, distance), n_closest = found.kept
@@ -151,23 +178,8 @@ class Vectors(Comparer):
             spread(part, scored, len(scored)) for part in (found.distance, found.rank)
         )
         closest = spread(found.impostor_distance, probes, n_images)
-        return Scored(distance, rank, impostor, closest, kept), found.threshold
-
-    def count_false_matches(
-        self, half: Protocol, threshold: float, tally: FalseMatchTally, map: Map
-    ) -> int:
-        if not half.whole_gallery:
-            return self._as_list(half, map).count_false_matches(half, threshold, tally, map)
-        probes, gallery, scorer = self._sides(half)
-        tally.add_all(probes, gallery)
-        subjects, count = (half.subject[probes], half.subject[gallery]), 0
-        blocks: Iterator = bic.false_matches(
-            scorer, *subjects, threshold, symmetric=np.array_equal(probes, gallery), map=map
-        )
-        for rows, columns in blocks:
-            tally.add_matches(probes[rows], gallery[columns])
-            count += len(rows)
-        return count
+        result = Scored(distance, rank, impostor, closest, kept)
+        return Found(result, found.threshold, found.fmr, found.reported)
 
     def listed(self, half: Protocol, map: Map) -> Floats:
         probe, target = half.listed_images

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from bic import Map
 from covstudy.analysis.criteria import ByScore, Criterion
 from covstudy.analysis.evidence import Evidence, Scored
 from covstudy.analysis.groups import FalseMatchTally
 from covstudy.analysis.stacking import per_matcher
-from covstudy.analysis.verification import gives_exact_rates
-from covstudy.arrays import Indices
-from covstudy.matching.comparers import Comparer, Wanted
+from covstudy.analysis.verification import gives_exact_rates, tally_kept
+from covstudy.arrays import Floats, Indices
+from covstudy.matching.comparers import Comparer, Found, Wanted
 from covstudy.matching.protocol import Protocol
 from covstudy.workers import Workers
 
@@ -36,21 +36,17 @@ def match(
     probe, target = (np.concatenate(side) for side in zip(*(h.pairs for h in halves), strict=True))
     half = np.repeat(np.arange(len(halves)), [len(part.pairs[0]) for part in halves])
     order = np.argsort(probe, kind="stable") if len(halves) > 1 else slice(None)
-    by_score = criterion if isinstance(criterion, ByScore) else None
-    wanted = Wanted(impostors=True, fmr=by_score.fmr) if by_score else Wanted()
 
     by_probe = not (protocol.is_probe & protocol.in_gallery).any()
     scored, thresholds, rates = {}, {}, {}
     for name, per_half in comparers.items():
         spread = workers.map(f"Matching with {name}", "anywhere")
-        searches = [
-            c.search(part, wanted, spread) for c, part in zip(per_half, halves, strict=True)
-        ]
-        scored[name] = _joined([found for found, _ in searches], order)
-        if by_score and (limits := _thresholds_beyond_the_kept(name, by_score, searches)):
-            tally = FalseMatchTally(levels, protocol.subject, by_probe)
-            thresholds[name] = _count(halves, per_half, scored[name], limits, tally, spread)
-            rates[name] = tally.rates()
+        tally = FalseMatchTally(levels, protocol.subject, by_probe)
+        wanted = _wanted(name, criterion, tally if len(levels.columns) else None)
+        found = [c.search(part, wanted, spread) for c, part in zip(per_half, halves, strict=True)]
+        scored[name] = _joined([part.scored for part in found], order)
+        if wanted.impostors and not all(_is_kept(part) for part in found):
+            thresholds[name], rates[name] = _thresholds(found), _rates(found, tally)
     counted = (
         {"thresholds": per_matcher(thresholds), "false_matches": per_matcher(rates)}
         if rates
@@ -72,34 +68,31 @@ def _joined(halves: Sequence[Scored], order: Indices | slice) -> Scored:
     )
 
 
-def _thresholds_beyond_the_kept(
-    name: str, criterion: ByScore, searches: Sequence[tuple[Scored, float]]
-) -> list[float]:
-    """Return each half's threshold if the kept comparisons cannot give its rates, else nothing."""
-    if all(found.impostors[0].is_complete for found, _ in searches):
-        return []
-    thresholds, is_exact = [], True
-    for found, threshold in searches:
-        mated, (impostors,) = found.distance[~np.isnan(found.distance)], found.impostors
-        if criterion.fmr is None:
-            threshold = criterion.threshold(name, mated, impostors)
-        thresholds.append(threshold)
-        is_exact &= gives_exact_rates(impostors, threshold)
-    return [] if is_exact else thresholds
+def _wanted(name: str, criterion: Criterion, tally: FalseMatchTally | None) -> Wanted:
+    if not isinstance(criterion, ByScore):
+        return Wanted()
+    rule = partial(_threshold, name, criterion) if criterion.fmr is None else None
+    return Wanted(True, criterion.fmr, rule, tally)
 
 
-def _count(
-    halves: Sequence[Protocol],
-    comparers: Sequence[Comparer],
-    scored: Scored,
-    thresholds: Sequence[float],
-    tally: FalseMatchTally,
-    map: Map,
-) -> pd.DataFrame:
-    """Go over all comparisons again, to fill the tally and return each half's false match rate."""
-    rows = []
-    for number, (half, threshold) in enumerate(zip(halves, thresholds, strict=True)):
-        n_false = comparers[number].count_false_matches(half, threshold, tally, map)
-        fmr = n_false / max(scored.impostors[number].n_directed, 1)
-        rows.append({"half": number, "threshold": threshold, "fmr": fmr})
-    return pd.DataFrame(rows)
+def _threshold(name: str, criterion: ByScore, mated: Floats) -> float:
+    return criterion.threshold(name, mated, None) if len(mated) else np.nan
+
+
+def _is_kept(found: Found) -> bool:
+    """Tell whether the kept comparisons give this half's rates, if it has any."""
+    (impostors,) = found.scored.impostors
+    return bool(np.isnan(found.threshold)) or gives_exact_rates(impostors, found.threshold)
+
+
+def _thresholds(halves: Sequence[Found]) -> pd.DataFrame:
+    rows = [(number, half.threshold, half.fmr) for number, half in enumerate(halves)]
+    return pd.DataFrame(rows, columns=["half", "threshold", "fmr"])
+
+
+def _rates(halves: Sequence[Found], tally: FalseMatchTally) -> pd.DataFrame:
+    """Return the rates per level, once the tally has the halves that kept all it needs."""
+    for half in halves:
+        if not half.is_tallied and _is_kept(half):
+            tally_kept(tally, half.scored.impostors[0], half.threshold)
+    return tally.rates()

@@ -94,6 +94,11 @@ class Protocol:
         return self.is_probe & ~np.isin(self.subject, self.subject[self.in_gallery])
 
     @property
+    def is_searching(self) -> Flags:
+        """Flag the probes of a pair, and the strangers whom a watchlist should turn away."""
+        return self.is_stranger | (np.bincount(self.pairs[0], minlength=len(self.subject)) > 0)
+
+    @property
     def has_impostors(self) -> bool:
         """Whether each probe meets some other subject or, in a list, whether any does."""
         if self.listed is None:
