@@ -257,7 +257,9 @@ def _is_worth_keeping(job: Job, new: Measurement) -> bool:
 
 def _as_record(new: Measurement) -> Record:
     points, score = new.detection
-    numbers = np.r_[new.problem, new.needs_depth, score, points.ravel(), new.eyes, new.values]
+    numbers = np.concatenate(
+        [[int(new.problem), new.needs_depth, score], points.ravel(), new.eyes, new.values]
+    )
     return Record(new.digest, numbers, new.reason)
 
 
