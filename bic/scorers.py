@@ -81,7 +81,7 @@ class TiedScorer:
     def has_parts(self) -> bool:
         return isinstance(self.scorer, VectorScorer)
 
-    def between(self, rows: Ints, columns: Ints) -> Floats:
+    def between(self, rows: Ints | slice, columns: Ints | slice) -> Floats:
         """Return a part of the matrix, if it `has_parts`. Its copies are not tied."""
         assert isinstance(self.scorer, VectorScorer)
         return self.scorer.between(rows, columns)

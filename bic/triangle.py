@@ -77,7 +77,7 @@ class Triangle:
 
     def _tile(self, first: int, second: int) -> Tile:
         rows, columns = self.bands[first], self.bands[second]
-        cells = self.scorer.between(rows.distinct, columns.distinct)
+        cells = self.scorer.between(_run(rows.distinct), _run(columns.distinct))
         if rows.distinct[0] == columns.distinct[0]:
             cells = np.where(np.tri(len(cells), dtype=bool), cells.T, cells)
             if self.scorer.zero_at[0] >= 0:
@@ -86,6 +86,12 @@ class Triangle:
             if not np.array_equal(band.images, band.distinct):
                 cells = cells.take(band.place, axis)
         return Tile(rows.images, columns.images, np.ascontiguousarray(cells), first != second)
+
+
+def _run(positions: Ints) -> Ints | slice:
+    """Return ascending positions as a slice if they have no gap, which spares a copy."""
+    first, last = positions[0], positions[-1]
+    return slice(first, last + 1) if last - first < len(positions) else positions
 
 
 def choose_walk(scorer: Scorer, labels: Labels) -> Rows | Triangle:

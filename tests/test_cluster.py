@@ -41,7 +41,7 @@ class Cluster:
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments, *LOOPBACK],
             cwd=self.folder,
-            env=os.environ | workers.ONE_BLAS_THREAD,
+            env=os.environ | workers.ONE_THREAD,
             stderr=subprocess.DEVNULL,
         )
         self.stack.callback(process.wait)

@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from itertools import count, islice
 
+import cv2
 import pandas as pd
 import pytest
 
@@ -90,3 +91,13 @@ def test_a_terminal_shows_progress_unless_quiet(quiet):
     os.close(screen)
     assert process.returncode == 0
     assert shown == b"" if quiet else b"Testing [/a] [bold]" in shown and b"%" in shown
+
+
+@pytest.mark.parametrize("where", ["here", "processes"])
+def test_each_job_gives_opencv_one_thread(where):
+    before = cv2.getNumThreads()
+    with workers.start(2, quiet=True) as pool:
+        # A lambda travels by value, so the worker need not import this file.
+        counts = pool.map("", where)(lambda _: cv2.getNumThreads(), range(2))
+        assert list(counts) == [1, 1]
+    assert cv2.getNumThreads() == before
