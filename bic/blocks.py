@@ -59,8 +59,7 @@ class Tile(NamedTuple):
             row, column = np.divmod(near, max(len(self.targets), 1))
             parts.append(self._listed(row + strip.start, column))
         listed = joined(parts)
-        is_within = listed.distance <= np.float64(bound)
-        return listed if is_within.all() else listed.take(is_within)
+        return listed.take(listed.distance <= np.float64(bound))
 
     def sample(self, step: float) -> Listed:
         """List one in `step` of the comparisons that are not hidden."""

@@ -19,6 +19,9 @@ class Listed(NamedTuple):
         return cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, dtype))
 
     def take(self, rows: np.ndarray | slice) -> "Listed":
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            # Scattered flags are slow to index by, so they are read once for all three columns.
+            rows = slice(None) if rows.all() else np.flatnonzero(rows)
         return Listed(self.probe[rows], self.target[rows], self.distance[rows])
 
 

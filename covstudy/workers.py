@@ -28,6 +28,8 @@ Where = Literal["here", "anywhere", "processes"]
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
 )
+# Otherwise glibc hands each batch's memory back to the system, and faults it in again for the next.
+KEEP_FREED_MEMORY = {"MALLOC_TOP_PAD_": str(2**26)}
 
 
 class Workers:
@@ -101,7 +103,7 @@ def _in_processes(jobs: int, function: Callable, items: Iterable) -> Generator:
     from loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(
-        jobs, initializer=_follow_parent, initargs=[os.getpid()], env=ONE_THREAD
+        jobs, initializer=_follow_parent, initargs=[os.getpid()], env=ONE_THREAD | KEEP_FREED_MEMORY
     )
     latest: deque[Future] = deque(maxlen=1)
     try:
