@@ -25,8 +25,8 @@ def row_slices(n_rows: int, height: int) -> list[slice]:
     return [slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height)]
 
 
-def strips(block: Floats) -> list[slice]:
-    return row_slices(len(block), max(STRIP_CELLS // max(block.shape[1], 1), 1))
+def strips(n_rows: int, width: int) -> list[slice]:
+    return row_slices(n_rows, max(STRIP_CELLS // max(width, 1), 1))
 
 
 def score(scorer: Scorer, rows: slice, n_gallery: int) -> Floats:
@@ -53,7 +53,7 @@ class Tile(NamedTuple):
     def within(self, bound: float) -> Listed:
         """List the comparisons that are at most this far."""
         parts = []
-        for strip in strips(self.cells) or [slice(0, 0)]:
+        for strip in strips(*self.cells.shape) or [slice(0, 0)]:
             # float32 cells round the bound here, which can only let more through.
             near = np.flatnonzero(self.cells[strip] <= bound)
             row, column = np.divmod(near, max(len(self.targets), 1))
@@ -131,7 +131,7 @@ class Labels:
             return [Closest(np.full(len(cells), -1), np.full(len(cells), np.inf, cells.dtype))]
         mates = []
         if not tile.both_ways or np.isin(subjects, others).any():
-            mates = [(s, np.flatnonzero(subjects[s, None] == others)) for s in strips(cells)]
+            mates = [(s, np.flatnonzero(subjects[s, None] == others)) for s in strips(*cells.shape)]
         for strip, places in mates:
             cells[strip].put(places, np.inf)
         column = cells.argmin(axis=1)  # Stops at a NaN, if there is one.

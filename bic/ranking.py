@@ -1,9 +1,10 @@
 """Ranks, closest impostors and the exact threshold, in one pass over the distances."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,8 +81,30 @@ class _Pass:
     keep: tuple[float, float] | None = None  # The bound of the closest, and the step of the rest.
     match_bound: float | None = None
 
-    def parts(self, searched: Bools, map: Map) -> Iterable[_Part]:
-        return (part for parts in map(self._task, self.walk.tasks(searched)) for part in parts)
+    def run(
+        self,
+        searched: Bools,
+        map: Map,
+        ranks: Ranks | None = None,
+        tally: Tally | None = None,
+        keeper: Keeper | None = None,
+        counter: MatchCounter | None = None,
+    ) -> Floats:
+        """Hand what each tile gave to its collector, and return the sample."""
+        samples = [np.empty(0, self.walk.dtype)]
+        for part in chain.from_iterable(map(self._task, self.walk.tasks(searched))):
+            if ranks:
+                for share in part.shares:
+                    ranks.add(share)
+            if tally and part.tally:
+                tally.merge(part.tally)
+            if part.sample is not None:
+                samples.append(part.sample)
+            if keeper and part.kept:
+                keeper.add(*part.kept)
+            if counter and part.matches:
+                counter.add(part.matches)
+        return np.concatenate(samples)
 
     def _task(self, task: Any) -> list[_Part]:
         return [self._part(tile) for tile in self.walk.tiles(task)]
@@ -94,7 +117,7 @@ class _Pass:
             self.labels.hide_mates(tile)
         tile, tally = self.labels.each_once(tile), Tally(self.bracket) if self.bracket else None
         if tally:
-            for strip in strips(tile.cells):
+            for strip in strips(*tile.cells.shape):
                 tally.add(tile.cells[strip])
         sample = tile.sample(self.sample_step).distance if self.sample_step else None
         kept = (tile.within(self.keep[0]), tile.sample(self.keep[1])) if self.keep else None
@@ -161,18 +184,19 @@ def search(
 
     n_counted = n_impostors // 2 if symmetric else n_impostors
     n_closest, n_sampled = keep or (0, 1)
-    pilot = cache(partial(_pilot_sample, scorer, labels))
     keeps_all = n_counted <= n_closest
-    reach = Bracket(-np.inf, np.inf)  # Around the farthest of the closest that are kept.
-    if keep and not keeps_all:
-        reach = guess_bracket(pilot(), n_closest / n_counted)
-    guess = None  # A bracket around the threshold, unless the kept comparisons should give it.
-    if fmr is not None and not keeps_all:
-        guess = guess_bracket(pilot(), check_fmr(fmr))
-    elif rule and not keeps_all:
-        guess = _bracket_of_rule(rule, walk, pairs, distance)
-    if guess and guess.high < reach.low:
-        guess = None
+    reach, guess = Bracket(-np.inf, np.inf), None
+    if not keeps_all:
+        # Brackets around the farthest of the closest that are kept, and around the threshold.
+        pilot = cache(partial(_pilot_sample, scorer, labels))
+        if keep:
+            reach = guess_bracket(pilot(), n_closest / n_counted)
+        if fmr is not None:
+            guess = guess_bracket(pilot(), check_fmr(fmr))
+        elif rule:
+            guess = _bracket_of_rule(rule, walk, pairs, distance)
+        if guess and guess.high < reach.low:
+            guess = None  # The kept comparisons will give the threshold and its false matches.
 
     must_count = bool(rule or on_matches)
     counter = MatchCounter(guess if must_count else None, symmetric, on_matches)
@@ -183,22 +207,10 @@ def search(
         keep=(reach.high, sampling_step(n_counted, n_closest, n_sampled)) if keep else None,
         match_bound=guess.high if guess and must_count else None,
     )
-    ranks, samples = Ranks(n_probes, distance.copy()), [np.empty(0, walk.dtype)]
-    keeper = Keeper(n_closest, reach.high)
-    keeper.add(Listed.empty(walk.dtype), Listed.empty(walk.dtype))  # There may be no tile.
+    ranks, keeper = Ranks(n_probes, distance.copy()), Keeper(n_closest, reach.high)
     needs_all = fmr is not None or rule or sample or keep
-    for part in first.parts(everyone if needs_all else wanted, map):
-        for share in part.shares:
-            ranks.add(share)
-        if tally and part.tally:
-            tally.merge(part.tally)
-        if part.sample is not None:
-            samples.append(part.sample)
-        if part.kept:
-            keeper.add(*part.kept)
-        if part.matches:
-            counter.add(part.matches)
-    kept = keeper.result()
+    sampled = first.run(everyone if needs_all else wanted, map, ranks, tally, keeper, counter)
+    kept = keeper.result() if keep and n_probes else Kept(Listed.empty(walk.dtype), 0)
 
     threshold, reported = Threshold(np.nan, np.nan), False
     if fmr is not None and n_counted:
@@ -221,7 +233,7 @@ def search(
         ranks.distance[order], ranks.rank[order] = ranks.distance.copy(), ranks.rank.copy()
     return Search(
         *(ranks.distance, ranks.rank, impostor, closest, n_impostors, *threshold),
-        impostor_sample=np.concatenate(samples),
+        impostor_sample=sampled,
         kept=kept if keep else None,
         reported=reported,
     )
@@ -269,9 +281,7 @@ def _resolve(tally: Tally, n_counted: int, fmr: float, bare: _Pass, map: Map) ->
     everyone = np.ones(len(bare.labels.probes), bool)
     while isinstance(goal := tally.resolve(n_counted, fmr, bare.walk.dtype), Bracket):
         tally = Tally(goal)
-        for part in replace(bare, bracket=goal).parts(everyone, map):
-            assert part.tally
-            tally.merge(part.tally)
+        replace(bare, bracket=goal).run(everyone, map, tally=tally)
     return goal
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bic._types import Floats, Ints
-from bic.blocks import NAN_REFUSED, Closest, Labels, Pairs, Tile, score
+from bic.blocks import NAN_REFUSED, Closest, Labels, Pairs, Tile, score, strips
 from bic.hybrid import HybridScorer, shortlist
 
 FEW_PAIRS = 8  # Past about so many, one sort of a row is faster than a count for each pair.
@@ -108,9 +108,14 @@ def _count_ahead(cells: Floats, closest: Floats, row: Ints, distance: Floats) ->
     beaten = np.flatnonzero(closest[row] <= distance)  # The others need no counting.
     counts = np.bincount(row[beaten], minlength=len(cells))
     starts, is_few = counts.cumsum() - counts, counts <= FEW_PAIRS
-    for number in np.flatnonzero(~is_few):
-        pairs = beaten[starts[number] : starts[number] + counts[number]]
-        ahead[pairs] = np.sort(cells[number]).searchsorted(distance[pairs], "right")
+    many, limits = np.flatnonzero(~is_few), distance[beaten]
+    for some in strips(len(many), cells.shape[1]):
+        rows = many[some]
+        lines = np.ascontiguousarray(cells[rows])
+        lines.sort()
+        spans = map(slice, starts[rows].tolist(), (starts + counts)[rows].tolist())
+        for line, span in zip(lines, spans, strict=True):
+            ahead[beaten[span]] = line.searchsorted(limits[span], "right")
     for turn in range(counts[is_few].max(initial=0)):
         rows = np.flatnonzero(is_few & (counts > turn))
         pairs = beaten[starts[rows] + turn]

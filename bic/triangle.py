@@ -19,7 +19,7 @@ from bic.scorers import TiedScorer
 SIDE = 1000  # BLAS reaches its speed, a tile stays in the cache, and it is no power of two.
 TILES_PER_TASK = 4
 # Each pair is counted anew in every tile. Past so many mates each, that costs more than is saved.
-MOST_MATES = 100
+MOST_MATES = 64
 
 
 class Band(NamedTuple):
