@@ -53,6 +53,7 @@ def cases(large: bool, n_images: int) -> dict[str, Case]:
     subjects, few, jpegs = (500, 100, 20) if large else (50, 20, 2)
     rows, columns, scored = (50_000, 100, 3163) if large else (2000, 10, 500)
     full_size, embedded, trials = (3368, 15_000, 10_000) if large else (400, 3000, 1000)
+    searched, verified = (50_000, 13_233) if large else (5000, 2000)
 
     faces, some = Call("inputs.faces", "faces", 6 * subjects), Call("inputs.faces", "some", 6 * few)
     study = [faces, Call("inputs.study", "faces")]
@@ -217,6 +218,20 @@ def cases(large: bool, n_images: int) -> dict[str, Case]:
             trials,
             f"{trials:,} trials, 204 subjects",
             "NumPy, trial by trial",
+        ),
+        "nearest": Case(
+            f"{searched:,} embeddings, a whole study by rank",
+            [Call("evaluators.gallery", "gallery.npz", searched)],
+            *both("run", embeddings="own=gallery.npz", subject_pattern="(.+)/", rank=1, out="OUT"),
+            "faiss's flat index, the 10 nearest",
+            Call("evaluators.ten_nearest", "gallery.npz"),
+        ),
+        "operating-points": Case(
+            f"{verified:,} embeddings, with subjects like LFW's",
+            [Call("evaluators.like_lfw", "lfw.npz", verified)],
+            *both("run", embeddings="own=lfw.npz", subject_pattern="(.+)/", out="OUT"),
+            "NumPy and bob.measure, without intervals",
+            Call("evaluators.operating_points", "lfw.npz"),
         ),
         "embeddings": Case(
             f"{n_images:,} images and embeddings",
