@@ -170,7 +170,10 @@ class Pairs:
         cls, pair_probe: ArrayLike, pair_target: ArrayLike, n_probes: int, n_gallery: int
     ) -> tuple["Pairs", Ints | slice]:
         """Return the pairs, and where each stood as they were given."""
-        probe, target = np.asarray(pair_probe, np.intp), np.asarray(pair_target, np.intp)
+        probe, target = (
+            side if side.dtype == np.int32 else side.astype(np.intp, copy=False)
+            for side in map(np.asarray, (pair_probe, pair_target))
+        )
         if probe.ndim != 1 or probe.shape != target.shape:
             raise ValueError("pair_probe and pair_target must be flat and equally long.")
         if ((probe < 0) | (probe >= n_probes) | (target < 0) | (target >= n_gallery)).any():
@@ -178,7 +181,9 @@ class Pairs:
                 f"A pair lies outside the {n_probes} probes or {n_gallery} gallery images."
             )
         order = slice(None) if (probe[:-1] <= probe[1:]).all() else np.argsort(probe, kind="stable")
-        return cls(probe[order].searchsorted(np.arange(n_probes + 1)), target[order]), order
+        return cls(
+            probe[order].searchsorted(np.arange(n_probes + 1, dtype=probe.dtype)), target[order]
+        ), order
 
     @property
     def counts(self) -> Ints:

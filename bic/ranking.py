@@ -207,7 +207,8 @@ def search(
         keep=(reach.high, sampling_step(n_counted, n_closest, n_sampled)) if keep else None,
         match_bound=guess.high if guess and must_count else None,
     )
-    ranks, keeper = Ranks(n_probes, distance.copy()), Keeper(n_closest, reach.high)
+    ranks = Ranks(n_probes, distance.copy() if isinstance(walk, Triangle) else distance)
+    keeper = Keeper(n_closest, reach.high)
     needs_all = fmr is not None or rule or sample or keep
     sampled = first.run(everyone if needs_all else wanted, map, ranks, tally, keeper, counter)
     kept = keeper.result() if keep and n_probes else Kept(Listed.empty(walk.dtype), 0)

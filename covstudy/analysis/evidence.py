@@ -203,7 +203,7 @@ class Evidence:
     is_template: Flags
     probe: Indices
     target: Indices
-    half: Indices
+    half: NDArray[np.integer]
     matchers: dict[str, Scored]
     counted: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 

@@ -224,7 +224,11 @@ class Vectors(Comparer):
     ) -> tuple[Flags, Indices, Indices]:
         """Flag the comparisons that have both vectors, and give their rows and columns."""
         scored = self.usable[probe] & self.usable[target]
-        return scored, probes.searchsorted(probe[scored]), gallery.searchsorted(target[scored])
+        if len(probes) == len(gallery) == len(self.usable):
+            return scored, probe, target
+        images = np.arange(len(self.usable))
+        row, column = (side.searchsorted(images).astype(probe.dtype) for side in (probes, gallery))
+        return scored, row[probe[scored]], column[target[scored]]
 
     def _as_list(self, half: Protocol, map: Map) -> ScoreList:
         assert half.listed is not None

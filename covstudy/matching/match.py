@@ -33,8 +33,8 @@ def match(
     than are kept, their counts in all and for each of the `levels`.
     """
     halves = protocol.halves
-    probe, target = (np.concatenate(side) for side in zip(*(h.pairs for h in halves), strict=True))
-    half = np.repeat(np.arange(len(halves)), [len(part.pairs[0]) for part in halves])
+    probe, target = (_concatenated(side) for side in zip(*(h.pairs for h in halves), strict=True))
+    half = np.repeat(np.arange(len(halves), dtype=np.int8), [len(part.pairs[0]) for part in halves])
     order = np.argsort(probe, kind="stable") if len(halves) > 1 else slice(None)
 
     by_probe = not (protocol.is_probe & protocol.in_gallery).any()
@@ -56,12 +56,16 @@ def match(
     return Evidence(*roles, probe[order], target[order], half[order], scored, counted)
 
 
+def _concatenated(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def _joined(halves: Sequence[Scored], order: Indices | slice) -> Scored:
     """Join the halves' pairs in this order. Each image is a probe in one half at most."""
     return replace(
         halves[0],
-        distance=np.concatenate([half.distance for half in halves])[order],
-        rank=np.concatenate([half.rank for half in halves])[order],
+        distance=_concatenated([half.distance for half in halves])[order],
+        rank=_concatenated([half.rank for half in halves])[order],
         impostor=np.max([half.impostor for half in halves], axis=0),
         impostor_distance=np.fmax.reduce([half.impostor_distance for half in halves]),
         impostors=[kept for half in halves for kept in half.impostors],
