@@ -59,6 +59,15 @@ def comparison(decided: Decided, thresholds: pd.DataFrame | None) -> pd.DataFram
     return pd.DataFrame(rows)
 
 
+def worse_and_better(compared: pd.DataFrame | None) -> list[tuple[str, str]]:
+    """Return each two matchers of which one is shown to fail more, with that one first."""
+    return [
+        (row["second"], row["first"]) if row["low"] > 0 else (row["first"], row["second"])
+        for row in ([] if compared is None else compared.to_dict("records"))
+        if row["low"] > 0 or row["high"] < 0
+    ]
+
+
 def _failures(decided: Decided, matcher: str, screened: Flags, draws: Draws) -> Rate:
     evidence, criterion = decided.evidence, decided.criterion
     assert evidence and criterion and decided.whole

@@ -187,6 +187,24 @@ class Versus(Question):
             yield cls._among_screened(pairs, features, (first, second), disagree)
 
 
+class Loss(Question):
+    """Of what the better of two matchers gets right, A is what the worse does too, and B the rest.
+
+    `Versus` cannot tell where a matcher is worse if it hardly ever wins. This has only conditions.
+    """
+
+    kind = "loss"
+
+    @staticmethod
+    def name_of(worse: str, better: str) -> str:
+        return f"{worse} loses to {better}"
+
+    @classmethod
+    def of(cls, pairs: pd.DataFrame, features: Features, worse: str, better: str) -> Self:
+        question = cls._among_screened(pairs, features, (worse, better), _success(pairs, better))
+        return replace(question, name=cls.name_of(worse, better))
+
+
 @dataclass(frozen=True)
 class FalseMatch(Question):
     """B is one matcher's false matches, and A a uniform sample of its other non-mated pairs.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from covstudy.about import About, versions
 from covstudy.analysis import failures, groups, verification
-from covstudy.analysis.comparison import comparison
+from covstudy.analysis.comparison import comparison, worse_and_better
 from covstudy.analysis.conditions import conditions, example_images
 from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.decisions import Decided, decide
@@ -17,7 +17,7 @@ from covstudy.analysis.non_mated import with_non_mated_pairs
 from covstudy.analysis.observations import Observations
 from covstudy.analysis.operating_points import operating_points
 from covstudy.analysis.protocol_rates import protocol_rates
-from covstudy.analysis.questions import Question
+from covstudy.analysis.questions import Loss, Question
 from covstudy.analysis.screening import distinct_findings, score_findings, screen
 from covstudy.analysis.settings import Analysis
 from covstudy.analysis.stacking import per_matcher, stack
@@ -51,11 +51,11 @@ def result_tables(
         "findings": stack(distinct_findings(q, tests[q.name]) for q in seen.questions),
     }
 
-    found = {
-        q.name: conditions(q, seen.about["views"], workers.map(f"Conditions of {q.name}"))
-        for q in seen.all_questions
-    }
-    tables["conditions"] = stack(found.values())
+    def conditions_of(question: Question) -> pd.DataFrame:
+        spread = workers.map(f"Conditions of {question.name}")
+        return conditions(question, seen.about["views"], spread)
+
+    found = {question.name: conditions_of(question) for question in seen.all_questions}
 
     def of_each_matcher(make: Callable[[Question], pd.DataFrame]) -> pd.DataFrame:
         return per_matcher({question.name: make(question) for question in seen.failures})
@@ -93,6 +93,9 @@ def result_tables(
         }
         tables["operating_points"] = operating_points(decided, tables["thresholds"])
         tables["comparison"] = comparison(decided, tables["thresholds"])
+    couples = worse_and_better(tables.get("comparison"))
+    losses = (Loss.of(seen.pairs, seen.features, *couple) for couple in couples)
+    tables["conditions"] = stack([*found.values(), *map(conditions_of, losses)])
     if not seen.levels.empty:
         tables["group_gaps"] = stack(
             _gaps(rates, list(seen.about["matchers"])).assign(of=name)

@@ -171,9 +171,20 @@ def within_all(found: Sequence[Row], about: wording.About) -> str:
 
 def in_brief(conditions: Sequence[Condition]) -> str:
     """Give the rates under the first few conditions and in the rest, as the end of a sentence."""
-    shown = conditions[:N_IN_BRIEF]
-    rates = [f"{percent(item.row['rate_expected'])} where {item.clause}" for item in shown]
-    return f"{'; otherwise '.join(rates)}; and {percent(shown[-1].row['rate_elsewhere'])} elsewhere"
+    return _first_rates([(item.row, item.clause) for item in conditions])
+
+
+def rows_in_brief(found: Sequence[Row], words: Glossary, images: pd.DataFrame) -> str:
+    """Do as `in_brief` for conditions on pairs of photos that are not worded in full."""
+    columns = (images[words.column_of(row["predictor"])] for row in found)
+    both = zip(found, columns, strict=True)
+    return _first_rates([(row, clause(row, words, own, in_photos=True)) for row, own in both])
+
+
+def _first_rates(clauses: Sequence[tuple[Row, str]]) -> str:
+    shown = clauses[:N_IN_BRIEF]
+    rates = [f"{percent(row['rate_expected'])} where {text}" for row, text in shown]
+    return f"{'; otherwise '.join(rates)}; and {percent(shown[-1][0]['rate_elsewhere'])} elsewhere"
 
 
 def _saving(row: Row, question: Row) -> str:

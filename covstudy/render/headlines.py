@@ -1,11 +1,15 @@
 """The summary's first words: the rate to quote, the verdict on two matchers, and the gate."""
 
 from collections.abc import Callable, Mapping
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from covstudy.analysis.comparison import FMR_TOLERANCE, MIXED, NOT_SHOWN
+from covstudy.analysis.questions import Loss
 from covstudy.render import wording
+from covstudy.render.conditions_in_words import rows_in_brief
 from covstudy.render.numbers import count, number, percent
+from covstudy.render.sections import Section
 from covstudy.render.wording import About
 from covstudy.scales import scales_in
 
@@ -172,6 +176,17 @@ def _verdict(row: Row, about: About) -> Verdict:
             "Each fails its own weakest share, so this says little about their accuracy."
         )
     return Verdict(claim, details, f"{first} vs {second}")
+
+
+def losses(versus: Section, rows: Rows) -> str:
+    """Say where the worse of two matchers fails on pairs that the better one gets right."""
+    for worse, better in permutations(versus.rates["matchers"]):
+        if found := rows("conditions", question=Loss.name_of(worse, better)):
+            own = versus.about["questions"][better]
+            right = count(own["pairs"] - own["events"], "screened pair")
+            rates = rows_in_brief(found, versus.words, versus.covariates)
+            return f"Of the {right} that {better} gets right, {worse} fails {rates}."
+    return ""
 
 
 def _false_matches(row: Row) -> str:
