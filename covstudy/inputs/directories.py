@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from covstudy.errors import MAX_IMAGES, InputError, refuse_beyond, some
+from covstudy.folders import MANIFEST, read_manifest
 from covstudy.inputs.names import NameIndex, Names, is_image
 from covstudy.inputs.text import reading
 
@@ -30,10 +31,11 @@ def list_files(folder: Path) -> list[str]:
         prefix, ancestors = pending.pop()
         with reading(folder / prefix), os.scandir(folder / prefix) as scan:
             entries = {entry.name: entry for entry in scan}
-            if prefix and _holds_results(entries):
+            if prefix and _holds_study(entries):
                 continue
+            figures = _figures_in(folder / prefix) if MANIFEST in entries else ()
             for name, entry in entries.items():
-                if name.startswith("."):
+                if name.startswith(".") or name in figures:
                     continue
                 is_link = entry.is_symlink()
                 is_broken = is_link and not os.path.exists(entry)  # noqa: PTH110 (never raises)
@@ -54,10 +56,13 @@ def list_files(folder: Path) -> list[str]:
     return names
 
 
-def _holds_results(entries: Mapping[str, os.DirEntry]) -> bool:
-    """Tell a study or its figures from a subject's folder, and from the demo's drawn faces."""
-    if ".covstudy.json" in entries:
-        return "faces.csv" not in entries
+def _figures_in(folder: Path) -> list[str]:
+    """Return what covstudy wrote in a folder that is no study, unless it is the demo's faces."""
+    written = (read_manifest(folder, MANIFEST) or {"files": []})["files"]
+    return [] if "faces.csv" in written else written
+
+
+def _holds_study(entries: Mapping[str, os.DirEntry]) -> bool:
     about = entries.get("study.json")
     return about is not None and about.is_file() and b'"covstudy":' in Path(about).read_bytes()
 
