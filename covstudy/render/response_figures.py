@@ -1,6 +1,6 @@
 """`perturb`'s figures for publication, drawn with seaborn."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from math import ceil
 from typing import Any
@@ -18,12 +18,14 @@ from covstudy.render.tolerances import FACTOR_WORDS, curves
 Tables = Mapping[str, pd.DataFrame]
 
 
-def response_figures(about: Mapping[str, Any], tables: Tables) -> Iterator[tuple[str, Figure]]:
-    """Yield the figures that this experiment's factors allow, each with the stem of its file."""
+def response_figures(
+    about: Mapping[str, Any], tables: Tables
+) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    """Yield each figure that the factors allow: its file's stem, and what draws it."""
     if len(tables["limits"]):
-        yield "response", _curves(about, tables)
+        yield "response", partial(_curves, about, tables)
     if len(covers := tables["response"].query("factor == 'cover'")):
-        yield "cover", _covers(covers)
+        yield "cover", partial(_covers, covers)
 
 
 @matplotlib.rc_context(STYLE)
