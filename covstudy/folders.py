@@ -49,16 +49,19 @@ def read_manifest(folder: Path, manifest: str) -> Manifest | None:
     return None
 
 
-def claim(folder: Path, manifest: str) -> Manifest | None:
-    """Refuse a folder that is not ours to write in. Return its manifest, if any."""
+def claim(folder: Path, manifest: str, *, shared: bool = False) -> Manifest | None:
+    """Refuse a folder that is not ours to write in. Return its manifest, if any.
+
+    A `shared` folder may hold other files before it holds any of ours.
+    """
     with writing(folder):
         nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
         if not nearest.is_dir():
-            raise InputError(f"{nearest} is a file. Give -o a folder that is new or holds a study.")
+            raise InputError(f"{nearest} is a file. Give -o a folder.")
         if not os.access(nearest, os.W_OK):
             raise InputError(f"{nearest} is read-only. Choose another place with -o.")
         # In this order, files that another run is moving in are never seen without their manifest.
-        entries = sorted(folder.iterdir()) if folder.is_dir() else []
+        entries = sorted(folder.iterdir()) if folder.is_dir() and not shared else []
         previous = read_manifest(folder / COMMITTED, manifest) or read_manifest(folder, manifest)
         if previous is None and (foreign := next(filter(_is_foreign, entries), None)):
             raise InputError(
@@ -93,23 +96,34 @@ def refuse_edited(folder: Path, names: Collection[str]) -> None:
         )
 
 
-def publish(folder: Path, files: Mapping[str, Content], manifest: str = MANIFEST) -> None:
+def check_room(folder: Path, names: Collection[str]) -> None:
+    """Refuse, before these files are made, what `publish` would refuse in a shared folder."""
+    previous = claim(folder, MANIFEST, shared=True) or {"files": ()}
+    if (folder / COMMITTED).exists():
+        return  # Until its files are moved in, the manifests do not tell whose a file is.
+    _refuse_to_overwrite(folder, names, set(previous["files"]))
+    refuse_edited(folder, edited(folder, MANIFEST).intersection(names))
+
+
+def publish(
+    folder: Path, files: Mapping[str, Content], manifest: str = MANIFEST, *, shared: bool = False
+) -> None:
     """Make `files` the set of ours in `folder`."""
-    with replacing(folder, manifest):
+    with replacing(folder, manifest, shared=shared):
         commit(folder, files, manifest, {"format": 1}, edited(folder, manifest))
 
 
 @contextmanager
-def replacing(folder: Path, manifest: str) -> Iterator[Manifest | None]:
+def replacing(folder: Path, manifest: str, *, shared: bool = False) -> Iterator[Manifest | None]:
     """Claim a folder and keep other commands out of it. Yield its manifest, if any."""
-    claim(folder, manifest)
+    claim(folder, manifest, shared=shared)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         sync_folder(folder.absolute().parent)
         with _locked(folder, manifest) as is_locked:
             if not is_locked:
                 log.warning(f"{folder} is on a drive without locks. Run one command at a time.")
-            yield claim(folder, manifest)
+            yield claim(folder, manifest, shared=shared)
 
 
 def commit(

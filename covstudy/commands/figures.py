@@ -1,6 +1,7 @@
 """`figures`: a study's charts, drawn for a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,8 +26,10 @@ def figures(
     """Draw each question's top predictors, like the thesis's figures 5.2 and 5.3, and a heat map.
 
     For a study by `perturb`, draw its curves and what covering each region costs.
-    They go into `out`, by default the folder "figures" of the study. Returns their paths.
+    They go into `out`, by default the folder "figures" of the study, beside any other files.
+    Returns their paths.
     """
+    from covstudy.render.fonts import fonts_for
     from covstudy.render.publication import encode
     from covstudy.render.response_figures import response_figures
 
@@ -40,15 +43,19 @@ def figures(
     folder = a.local_path(out or Path(study.folder or "") / store.FIGURES)
 
     is_experiment = study.about["kind"] == "perturb"
-    drawn = response_figures(study.about, study.tables) if is_experiment else _of_tests(study, top)
-    files = {f"{stem}.{format}": encode(figure, format) for stem, figure in drawn}
-    if not files:
+    plan = response_figures(study.about, study.tables) if is_experiment else _of_tests(study, top)
+    drawers = {f"{stem}.{format}": draw for stem, draw in plan}
+    if not drawers:
         raise InputError("No predictor of this study could be tested, so there is nothing to draw.")
-    folders.publish(folder, files)
+    folders.check_room(folder, drawers)
+    tested = () if is_experiment else study.observations().tests.dropna(subset="p")["predictor"]
+    with fonts_for([*study.about["matchers"], *tested]):
+        files = {name: encode(draw(), format) for name, draw in drawers.items()}
+    folders.publish(folder, files, shared=True)
     return [folder / name for name in files]
 
 
-def _of_tests(study: Study, top: int) -> Iterator[tuple[str, "Figure"]]:
+def _of_tests(study: Study, top: int) -> Iterator[tuple[str, Callable[[], "Figure"]]]:
     from covstudy.render import publication as draw
 
     words, seen = study.glossary(), study.observations()
@@ -60,5 +67,5 @@ def _of_tests(study: Study, top: int) -> Iterator[tuple[str, "Figure"]]:
         for test in tests.head(top).to_dict("records"):
             panels.append((test, distribution_of(question, test)))
         stem = draw.file_stem(number, question.name)
-        yield f"{stem}-top", draw.top_predictors(panels, question, words)
-        yield f"{stem}-heatmap", draw.heat_map(tests, question, words)
+        yield f"{stem}-top", partial(draw.top_predictors, panels, question, words)
+        yield f"{stem}-heatmap", partial(draw.heat_map, tests, question, words)

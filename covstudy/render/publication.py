@@ -4,6 +4,7 @@ import io
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -27,18 +28,18 @@ from covstudy.render.numbers import fixed, p_value
 from covstudy.render.sections import MAX_HEAT_MAP_ROWS, THESIS_TESTS
 
 COLOURS = ["#6baed6", "#d55e00"]
-LINE, DIGIT = 0.125, 0.07  # The height of a line of text and the width of a digit, in inches.
+LINE, DIGIT = 0.16, 0.07  # In inches: the height of a line in any script, and a digit's width.
+LABEL_WIDTH = 2.75  # A longer name is wrapped.
 STYLE = {
     **sns.axes_style("ticks"),
     **sns.plotting_context("paper", font_scale=0.9),
-    "font.family": "DejaVu Sans",
     "axes.titley": 1,  # Or each title measures all that it might have to avoid.
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "patch.linewidth": 0.4,
     "text.parse_math": False,  # Users' names may hold dollar signs.
-    "pdf.fonttype": 42,  # Many journals refuse the default, Type 3.
 }
+del STYLE["font.family"]  # `fonts_for` chooses it, by the names that are drawn.
 
 
 def file_stem(number: int, question: str) -> str:
@@ -59,10 +60,14 @@ def top_predictors(
     """Draw the rate per bin, a stacked histogram and two box plots per test, like the cards."""
     n_rows, n_columns = ceil(len(panels) / 2), min(len(panels), 2)
     titles = [_title(test, distribution, words) for test, distribution in panels]
-    head = 0.1 + LINE * max(title.count("\n") + 1 for title in titles)
+    head = 0.05 + LINE * max(title.count("\n") + 1 for title in titles)
     largest = max(int(distribution.counts.sum(axis=0).max()) for _, distribution in panels)
     left, height = 0.4 + DIGIT * max(len(str(largest)) + 1, 6), head + 2.75
-    figure = Figure(figsize=(3.6 * n_columns, 0.45 + height * n_rows))
+    name = _wrapped(question.name, 2.8 * n_columns)
+    groups = kind_words(question.kind, question.matchers)[:2]
+    labels = [_wrapped(group, 1.7 * n_columns - 0.5) for group in groups]
+    legend = 0.45 + 1.1 * LINE * (name.count("\n") + max(text.count("\n") for text in labels))
+    figure = Figure(figsize=(3.6 * n_columns, legend + height * n_rows))
     for place, (test, distribution) in enumerate(panels):
         row, column = divmod(place, n_columns)
         x, y, width = 3.6 * column + left, height * (n_rows - 1 - row), 3.4 - left
@@ -89,21 +94,14 @@ def top_predictors(
             + ("" if pd.isna(thesis).all() else welch.format(*map(p_value, thesis))),
             fontsize=6.5,
         )
-    groups = zip(COLOURS, kind_words(question.kind, question.matchers)[:2], strict=True)
-    handles = [Patch(color=colour, label=name) for colour, name in groups]
-    figure.legend(
-        handles=handles,
-        loc="upper center",
-        ncols=2,
-        frameon=False,
-        title=question.name,
-    )
+    handles = [Patch(color=c, label=text) for c, text in zip(COLOURS, labels, strict=True)]
+    figure.legend(handles=handles, loc="upper center", ncols=2, frameon=False, title=name)
     return figure
 
 
 def _title(test: Mapping[str, Any], distribution: Any, words: Glossary) -> str:
     view = VIEW_WORDS[test["view"]] + ", in days" * (distribution.unit == "days")
-    return "\n".join([*textwrap.wrap(words.title(test["predictor"]), 48), view]).strip()
+    return f"{_wrapped(words.title(test['predictor']), LABEL_WIDTH)}\n{view}".strip()
 
 
 def _add_axes(
@@ -170,11 +168,12 @@ def heat_map(tests: pd.DataFrame, question: Question, words: Glossary) -> Figure
         tests.pivot(index="predictor", columns="view", values=name).loc[predictors, views]
         for name in ("auc", "q")
     )
-    labels = [textwrap.shorten(words.title(name), 50) for name in predictors]
-    left, width, height = 0.2 + max(map(_width, labels)), 0.6 * len(views), 0.16 * max(len(auc), 5)
+    labels = [_wrapped(words.title(name), LABEL_WIDTH) for name in predictors]
+    edges = np.cumsum([0, *(LINE * (1 + label.count("\n")) for label in labels)])
+    left, width, height = 0.2 + max(map(_width, labels)), 0.6 * len(views), max(edges[-1], 0.8)
     name_a, name_b = kind_words(question.kind, question.matchers)[:2]
     key = f"* q < {ALPHA}\nAbove 0.5: higher for {name_a}\nBelow: for {name_b}"
-    overhang = 0.1 + (1.15 * max(map(_width, key.splitlines())) - width) / 2
+    overhang = 0.1 + (1.15 * _width(key) - width) / 2
     left = max(left, overhang)
     right = max(0.9, overhang, 0.1 + 1.15 * _width(question.name) - width)
     figure = Figure(figsize=(left + width + right, height + 1.1))
@@ -195,6 +194,9 @@ def heat_map(tests: pd.DataFrame, question: Question, words: Glossary) -> Figure
         cbar_ax=_add_axes(figure, left + width + 0.12, 0.6, 0.1, height),
         ax=axes,
     )
+    rows = np.arange(len(edges))  # Each is as high as its label needs.
+    stretch = partial(np.interp, xp=rows, fp=edges), partial(np.interp, xp=edges, fp=rows)
+    axes.set_yscale("function", functions=stretch)
     axes.set_title(question.name, loc="left", pad=20)
     axes.tick_params(length=0, labelrotation=0, labeltop=True, labelbottom=False)
     axes.set_xticks(np.arange(len(views)) + 0.5, views)
@@ -204,7 +206,17 @@ def heat_map(tests: pd.DataFrame, question: Question, words: Glossary) -> Figure
     return figure
 
 
+def _wrapped(label: str, inches: float) -> str:
+    """Break a text into lines that fit. It is measured, as a Chinese character is twice as wide."""
+    lines, n_characters = label, len(label)
+    while (width := _width(lines)) > inches and n_characters > 1:
+        n_characters = max(1, int(n_characters * inches / width))
+        lines = textwrap.fill(label, n_characters)
+    return lines
+
+
 def _width(label: str) -> float:
     """Return the inches that a text takes as a tick's label."""
     font = FontProperties(size=matplotlib.rcParams["ytick.labelsize"])
-    return text_to_path.get_text_width_height_descent(label, font, ismath=False)[0] / 72
+    measure = partial(text_to_path.get_text_width_height_descent, prop=font, ismath=False)
+    return max(measure(line)[0] for line in label.split("\n")) / 72

@@ -168,6 +168,7 @@ def test_what_covstudy_wrote_is_no_subject_but_the_demos_faces_are(tmp_path):
     (folder / "s00/study.json").write_text('{"site": 3}')
     study = covstudy.demo(folder / "demo", subjects=8)
     covstudy.figures(study, out=folder / "s01/charts", format="png", top=1)
+    covstudy.figures(study, out=folder / "s01", format="png", top=1)
 
     assert len(read_source(folder).images) == 8
     shutil.copytree(folder / "s01/charts", folder / "demo/figures")
