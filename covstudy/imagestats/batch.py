@@ -26,6 +26,7 @@ from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
 from covstudy.imagestats.problems import Problem, Unusable
 from covstudy.imagestats.summaries import region_histograms, summarize_histograms, summarize_pixels
+from covstudy.imagestats.surroundings import SIZE, widest_view
 
 VERSION = 4  # Part of the cache key: raise it whenever an image would be measured differently.
 
@@ -103,15 +104,22 @@ def measure_batch(jobs: Sequence[Job], recipe: Recipe) -> list[Measurement]:
 
 @strict_and_quiet()
 def thumbnail(job: Job, recipe: Recipe) -> bytes:
-    """Return a small JPEG of the aligned face, or no bytes if the image is unusable."""
+    """Return a small JPEG of the head, or no bytes if the image is unusable."""
     # Its eyes are known, so a detector of pose would have nothing to add.
-    _, face = _load(job, replace(recipe, detector=Cascades()), needs_face=True)
+    found, face = _load(job, replace(recipe, detector=Cascades()), needs_face=True)
     if face is None:
         return b""
     if face.dtype != np.uint8:
         face = np.interp(face, (face.min(), face.max()), (0, 255)).astype(np.uint8)
+    else:
+        eyes = found.eyes.reshape(2, 2)
+        if recipe.aligned and recipe.crop_eyes and (size := square_size(job)):
+            eyes = np.reshape(recipe.crop_eyes, (2, 2)) * size - 0.5
+        if np.isfinite(eyes).all():
+            with suppress(Unusable), _opened(job.source) as content:
+                face = widest_view(content, eyes, recipe.depth)
     jpeg = io.BytesIO()
-    Image.fromarray(face).resize((104, 120)).save(jpeg, "JPEG", quality=70, optimize=True)
+    Image.fromarray(face).resize(SIZE).save(jpeg, "JPEG", quality=60, optimize=True)
     return jpeg.getvalue()
 
 

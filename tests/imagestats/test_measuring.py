@@ -86,12 +86,27 @@ def test_a_faulty_function_is_named_with_the_image(measure, texture, function):
         measure(texture(), extra={"mine": function})
 
 
-def test_a_thumbnail_is_a_small_copy_of_the_aligned_face(jobs, face_of):
-    job = jobs[2]
+@pytest.mark.parametrize("crop_eyes", [None, (0.4, 0.5, 0.6, 0.5)])
+def test_a_thumbnail_shows_the_hat(crop_eyes):
+    photo = np.zeros((200, 200), np.uint8)
+    photo[30:60, 70:130] = 255  # From 1 to 1.75 eye distances above the eyes.
+    recipe = Recipe(aligned=bool(crop_eyes), crop_eyes=crop_eyes)
 
-    jpeg = thumbnail(job, Recipe())
+    jpeg = thumbnail(Job("a", photo, (79.5, 99.5, 119.5, 99.5)), recipe)
 
-    shown = np.asarray(Image.open(io.BytesIO(jpeg)).resize((130, 150)))
-    assert len(jpeg) < 3000 and abs(shown - face_of(job.source, aligned=False)).mean() < 5
+    is_hat = np.asarray(Image.open(io.BytesIO(jpeg))) > 128
+    assert is_hat.sum() == pytest.approx(30 * 60 * (28 / 40) ** 2, rel=0.1)
+
+
+def test_a_thumbnail_of_a_tight_crop_is_that_crop():
+    photo = np.add.outer(np.arange(150), np.arange(130) // 2).astype(np.uint8)
+    for recipe in (Recipe(), Recipe(aligned=True)):
+        jpeg = thumbnail(Job("a", photo, (30, 45, 100, 45)), recipe)
+        shown = np.asarray(Image.open(io.BytesIO(jpeg)).resize((130, 150)), float)
+        assert abs(shown - photo).mean() < 2
+
+
+def test_a_thumbnail_is_small_and_needs_a_usable_image(jobs):
+    assert 0 < len(thumbnail(jobs[2], Recipe())) < 3000
     assert thumbnail(jobs[-3], Recipe()).startswith(b"\xff\xd8")  # The .sfi file.
     assert thumbnail(jobs[-1], Recipe()) == b""
