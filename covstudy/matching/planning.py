@@ -101,13 +101,15 @@ def listed_keys(dataset: Dataset) -> NDArray[np.int64]:
     return np.where((probe < 0) | (target < 0), -1, probe * len(dataset) + target)
 
 
-def protocol_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matcher]) -> list[str]:
+def protocol_notes(
+    dataset: Dataset, protocol: Protocol, matchers: Sequence[Matcher], *, gives_fpir: bool
+) -> list[str]:
     """Say what the protocol leaves out, and what it counts that is no image."""
     notes = coverage_notes(dataset, protocol.listed if dataset.listed is None else None, matchers)
     if dataset.listed is not None:
         notes += _notes_on_list(dataset, dataset.listed, protocol)
     elif "probe" in dataset.marks or (protocol.is_probe != protocol.in_gallery).any():
-        notes += _notes_on_probes_without_mate(dataset, protocol)
+        notes += _notes_on_probes_without_mate(dataset, protocol, gives_fpir)
     if protocol.is_template.any():
         notes.append(
             f"Of the {len(dataset):,} entries counted as images, {protocol.is_template.sum():,} "
@@ -141,12 +143,14 @@ def _notes_on_list(dataset: Dataset, listed: pd.DataFrame, protocol: Protocol) -
     return notes
 
 
-def _notes_on_probes_without_mate(dataset: Dataset, protocol: Protocol) -> list[str]:
+def _notes_on_probes_without_mate(
+    dataset: Dataset, protocol: Protocol, gives_fpir: bool
+) -> list[str]:
     alone = protocol.is_probe.copy()
     alone[protocol.pairs[0]] = False
-    strangers = protocol.is_stranger & protocol.has_ranks
+    strangers = protocol.is_stranger & (gives_fpir and protocol.has_ranks)
     others = "They make no pair, and count only as impostors."
-    if not protocol.has_ranks:
+    if gives_fpir and not protocol.has_ranks:
         others += " A watchlist's rates need every probe compared with the whole gallery."
     kinds = (
         (strangers, "They are a watchlist's strangers, whose false alarms give its FPIR."),

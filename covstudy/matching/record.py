@@ -51,6 +51,7 @@ def record(
         whole_gallery=protocol.has_ranks,
     )
     options = {matcher.name: matcher.option for matcher in ready.matchers}
-    notes = [*dataset.notes, *protocol_notes(dataset, protocol, ready.matchers), *ready.notes]
+    on_protocol = protocol_notes(dataset, protocol, ready.matchers, gives_fpir=kind != "perturb")
+    notes = [*dataset.notes, *on_protocol, *ready.notes]
     about = new_about(kind, dataset.name, settings, counts, options, notes)
     return about | {"training": ready.training}

@@ -170,3 +170,11 @@ def test_a_stored_experiment_opens_without_its_model(drawn, script, tmp_path):
     ]
     covstudy.perturb(drawn / "faces.csv", out, model=coarse, factor="cover=eyes", sample=12)
     assert not (out / "figures/response.svg").exists()
+
+
+def test_strangers_to_the_gallery_bring_no_word_of_a_watchlist(drawn, listing):
+    gallery = listing.groupby("subject")["path"].first().tolist()[:8]
+    study = covstudy.perturb(drawn / "faces.csv", model=coarse, gallery=gallery, factor="blur=1")
+    notes = " ".join(study.about["notes"])
+    assert "no image of their own subject" in notes
+    assert "FPIR" not in notes and "watchlist" not in notes
