@@ -2,6 +2,7 @@
 (() => {
   const FIRST_CARDS = 9;
   const form = document.querySelector(".controls");
+  const { search, view, sort, findings } = form.elements;
   const sortKeys = {
     p: (card) => card.place,
     auc: (card) => -Math.abs(card.node.dataset.auc - 0.5),
@@ -17,50 +18,106 @@
       return { node, place, text: [...names, region].join(" ").toLowerCase() };
     }),
   }));
+  // Cards that a link led to. They outlast Back, so that the page does not shift under the reader.
+  const opened = new Set();
 
-  function update() {
-    const { search, view, sort, findings } = form.elements;
-    const words = search.value.toLowerCase().split(/\s+/);
-    const key = sortKeys[sort.value];
-    for (const question of questions) {
-      question.cards.sort((a, b) => key(a) - key(b) || a.place - b.place);
-      let matching = 0;
-      for (const { node, text } of question.cards) {
-        const matches =
-          words.every((word) => text.includes(word)) &&
-          (!view.value || node.dataset.view === view.value) &&
-          (!findings.checked || node.classList.contains("found"));
-        matching += matches;
-        node.hidden = !matches || (!question.showAll && matching > FIRST_CARDS);
-      }
-      question.grid.append(...question.cards.map((card) => card.node));
-      const shown = question.showAll ? matching : Math.min(matching, FIRST_CARDS);
-      const [status, button] = question.more.children;
-      status.textContent = matching ? `Showing ${shown} of ${matching} cards.` : "No card matches.";
-      button.textContent = question.showAll ? "Show fewer" : "Show all";
-      button.hidden = matching <= FIRST_CARDS;
-    }
+  const cardAt = (hash) => document.getElementById(hash.slice(1))?.closest(".card");
+
+  function matches({ node, text }) {
+    return (
+      search.value.toLowerCase().split(/\s+/).every((word) => text.includes(word)) &&
+      (!view.value || node.dataset.view === view.value) &&
+      (!findings.checked || node.classList.contains("found"))
+    );
   }
 
-  function reveal(hash) {
-    const target = document.getElementById(hash.slice(1));
-    if (target?.matches(".card")) {
-      target.hidden = false;
-      target.scrollIntoView();
+  function filtersInWords() {
+    const words = search.value.trim();
+    const parts = [words && `“${words}”`, view.value && `view ${view.value}`, findings.checked && "findings only"];
+    return parts.filter(Boolean).join(", ");
+  }
+
+  function countInWords(shown, matching, others) {
+    const filters = filtersInWords();
+    return [
+      matching ? `Showing ${shown} of ${matching} ${matching === 1 ? "card" : "cards"}.` : "No card matches.",
+      filters && `Filter: ${filters}.`,
+      sort.selectedIndex && `Sorted by: ${sort.selectedOptions[0].text}.`,
+      others && `Also showing ${others} that you opened by a link.`,
+    ].filter(Boolean).join(" ");
+  }
+
+  function arrange({ grid, cards, more, showAll }) {
+    const key = sortKeys[sort.value];
+    cards.sort((a, b) => key(a) - key(b) || a.place - b.place);
+    // Moving cards loses the browser's place among them, so it is done only for a new order.
+    if (cards.some(({ node }, place) => node !== grid.children[place])) {
+      grid.append(...cards.map(({ node }) => node));
     }
+    const matching = cards.filter(matches);
+    const listed = new Set(showAll ? matching : matching.slice(0, FIRST_CARDS));
+    for (const card of cards) card.node.hidden = !listed.has(card) && !opened.has(card.node);
+
+    const visible = cards.filter(({ node }) => !node.hidden);
+    const shown = visible.filter(matches).length;
+    more.querySelector("[role=status]").textContent = countInWords(shown, matching.length, visible.length - shown);
+    more.querySelector("[type=reset]").hidden = !filtersInWords();
+    const toggle = more.querySelector("[type=button]");
+    toggle.textContent = showAll ? "Show fewer" : "Show all";
+    toggle.hidden = matching.length <= FIRST_CARDS;
+  }
+
+  const update = () => questions.forEach(arrange);
+
+  function startAfresh() {
+    opened.clear();
+    update();
+  }
+
+  function open(card) {
+    if (card) opened.add(card);
+    update();
+  }
+
+  function keepingInPlace(element, change) {
+    const { top } = element.getBoundingClientRect();
+    change();
+    scrollBy(0, element.getBoundingClientRect().top - top);
   }
 
   for (const question of questions) {
-    question.more.hidden = false;
-    question.more.lastElementChild.addEventListener("click", () => {
+    const { grid, more } = question;
+    more.hidden = false;
+    more.querySelector("[type=button]").addEventListener("click", () => {
       question.showAll = !question.showAll;
-      update();
+      if (question.showAll) return arrange(question);
+      for (const node of grid.children) opened.delete(node);
+      keepingInPlace(more, () => arrange(question));
+    });
+    more.querySelector("[type=reset]").addEventListener("click", (event) => {
+      event.preventDefault(); // The order is no filter, and stays.
+      [search.value, view.value, findings.checked] = ["", "", false];
+      keepingInPlace(grid, update);
     });
   }
+  for (const link of document.querySelectorAll("#summary a, #false-matches a")) {
+    cardAt(link.hash)?.classList.add("cited");
+  }
   form.hidden = false;
-  form.addEventListener("input", update);
+  form.addEventListener("input", startAfresh);
   form.addEventListener("submit", (event) => event.preventDefault());
-  document.addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
-  update();
-  reveal(location.hash);
+  // The browser does the scrolling, after it has noted the place to which Back returns.
+  document.addEventListener("click", (event) => {
+    const card = cardAt(event.target.closest("a")?.getAttribute("href") ?? "");
+    if (card) open(card);
+  });
+  addEventListener("hashchange", () => {
+    const card = cardAt(location.hash);
+    const wasHidden = card?.hidden;
+    open(card);
+    if (wasHidden) card.scrollIntoView();
+  });
+  // Browsers restore the controls after this script has run, and some send no event for it.
+  addEventListener("pageshow", update);
+  open(cardAt(location.hash));
 })();

@@ -193,16 +193,19 @@ class Section:
         ]
 
     @cached_property
-    def region_effects(self) -> dict[str, float]:
-        """For each region with a finding, the strongest one's AUC."""
-        effects: dict[str, float] = {}
-        for test in self.tests[self.tests["q"] < ALPHA].itertuples():
-            for name in self.words.regions_of(test.predictor):
+    def region_tests(self) -> dict[str, Row]:
+        """Each region's strongest finding, or else its strongest test, with its card's `id`."""
+        tested = self.tests.dropna(subset="p")
+        tested = tested.assign(found=tested["q"] < ALPHA, effect=(tested["auc"] - 0.5).abs())
+        strongest: dict[str, Row] = {}
+        for test in tested.sort_values(["found", "effect"], ascending=False).itertuples():
+            card = self.cards.get((str(test.predictor), str(test.view)), {})
+            for name in self.words.regions_of(str(test.predictor)):
                 for part in ["LEFT_EYE", "RIGHT_EYE"] if name == "EYES" else [name]:
-                    effects[part] = max(
-                        effects.get(part, 0.5), test.auc, key=lambda auc: abs(auc - 0.5)
+                    strongest.setdefault(
+                        part, {"auc": test.auc, "found": test.found, "id": card.get("id")}
                     )
-        return effects
+        return strongest
 
     @cached_property
     def group_columns(self) -> list[str]:
