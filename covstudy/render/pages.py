@@ -10,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covstudy.errors import some
-from covstudy.render import charts, det, false_matches, headlines, tolerances, wording
+from covstudy.render import charts, det, false_matches, headlines, suspects, tolerances, wording
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
 from covstudy.render.sections import FACE_LAYERS, rows
@@ -81,6 +81,7 @@ def _environment(escape: bool) -> Environment:
         "charts": charts,
         "det": det,
         "headlines": headlines,
+        "suspects": suspects,
         "tolerances": tolerances,
         "wording": wording,
         "false_matches": false_matches,

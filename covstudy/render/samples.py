@@ -10,6 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 from PIL import Image
 
+from covstudy.render.numbers import FILTERS
+
 N_FLAGGED, N_NEAREST = 30, 10
 SIDE = 144
 
@@ -47,5 +49,6 @@ def samples_page(
         )
     loader = PackageLoader("covstudy.templates", "")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment.filters |= FILTERS
     template = environment.get_template("samples.html.jinja")
     return template.render(columns=columns, total=len(excess), table=table, model=model)

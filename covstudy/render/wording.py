@@ -112,12 +112,6 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
     )
 
 
-def suspects(n_images: int) -> str:
-    if not n_images:
-        return ""
-    return f"{count(n_images, 'image')} may be mislabelled, or merely hard: see Suspect labels."
-
-
 def unmeasured(question: str, about: About) -> str:
     rates = about["questions"][question]
     if "unmeasured_b" not in rates or rates["kind"] != "failure":
