@@ -34,6 +34,33 @@ def rank_one(ranks: Floats, subject: Indices) -> dict[str, float]:
     return counts | {"rate": rate, "low": low, "high": high}
 
 
+def leads(ranks: pd.DataFrame, subject: pd.Series) -> pd.DataFrame:
+    """Compare the matcher that is best at rank one with each other, on the same probes.
+
+    `ranks` has a row per probe and a column per matcher. The result has a row per `rival`, the
+    closest first, with the `leader`, its `lead` as a share of the probes, and a two-sided `p`.
+    """
+    recognised = ranks.eq(1).fillna(False).astype(int).groupby(subject.to_numpy()).sum()
+    leader, *rivals = recognised.sum().sort_values(ascending=False, kind="stable").index
+    gains = {rival: (recognised[leader] - recognised[rival]).to_numpy() for rival in rivals}
+    return pd.DataFrame(
+        [(leader, name, gain.sum() / len(ranks), sign_flip_p(gain)) for name, gain in gains.items()],
+        columns=["leader", "rival", "lead", "p"],
+    )
+
+
+def sign_flip_p(gains: Indices) -> float:
+    """Return the exact chance of a total so far from zero, if each gain could as well be a loss.
+
+    There is one whole number per subject, so all of a subject's probes change sides together.
+    """
+    chances = np.ones(1)  # Of each sum of the gains that come out positive.
+    for size in np.abs(gains[gains != 0]):
+        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
+    smaller_side = min(gains[gains > 0].sum(), -gains[gains < 0].sum())
+    return min(2 * float(chances[: smaller_side + 1].sum()), 1.0)
+
+
 def draw_replicates(
     subject: Indices, allowed: Flags, n_replicates: int, most: int, rng: np.random.Generator
 ) -> Indices:

@@ -10,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covstudy.errors import some
-from covstudy.render import charts, det, false_matches, headlines, suspects, tolerances, wording
+from covstudy.render import charts, det, false_matches, headlines, leaders, suspects, tolerances, wording
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
 from covstudy.render.sections import FACE_LAYERS, rows
@@ -75,12 +75,14 @@ def _environment(escape: bool) -> Environment:
     )
     environment.filters |= FILTERS | {
         "some": some,
+        "largest_first": lambda rows, name: sorted(rows, key=lambda row: -abs(row[name])),
         "column": lambda rows, name: [row[name] for row in rows],
     }
     environment.globals |= {
         "charts": charts,
         "det": det,
         "headlines": headlines,
+        "leaders": leaders,
         "suspects": suspects,
         "tolerances": tolerances,
         "wording": wording,
