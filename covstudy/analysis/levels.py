@@ -1,5 +1,6 @@
 """Sort images into the levels of their metadata, by which rates are given."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -38,16 +39,18 @@ def as_levels(metadata: pd.DataFrame) -> pd.DataFrame:
         if is_text(column):
             level = pd.Categorical(column).remove_unused_categories().rename_categories(str)
         elif is_date(column):
-            level = _ordered_levels(as_numbers(column), MAX_CODES, date_labels)
+            level = _ordered_levels(as_numbers(column), MAX_CODES, _date_ranges)
         else:
             most = MAX_CODES if is_code(column) else MAX_DISTINCT_NUMBERS
-            level = _ordered_levels(as_numbers(column), most, short_labels)
+            level = _ordered_levels(as_numbers(column), most, _number_ranges)
         if 2 <= len(level.categories) <= MAX_LEVELS:
             levels[name] = level
     return pd.DataFrame(levels, index=metadata.index)
 
 
-def _ordered_levels(values: Floats, most: int, write: Labeller) -> pd.Categorical:
+def _ordered_levels(
+    values: Floats, most: int, name: Callable[[Floats, Floats], list[str]]
+) -> pd.Categorical:
     known = np.isfinite(values)
     lows = highs = distinct = np.unique(values[known])
     if len(distinct) > most:
@@ -55,12 +58,38 @@ def _ordered_levels(values: Floats, most: int, write: Labeller) -> pd.Categorica
         # A cut at the largest value moves below it, so that a heap there gets its own level.
         highs = np.unique([*np.minimum(cuts, distinct[-2]), distinct[-1]])
         lows = distinct[[0, *np.searchsorted(distinct, highs[:-1], side="right")]]
-    text = write(np.union1d(lows, highs))
-    labels = [
+    codes = np.where(known, np.searchsorted(highs, values), -1)
+    return pd.Categorical.from_codes(codes, name(lows, highs))
+
+
+def _ranges(lows: Floats, highs: Floats, text: dict[float, str]) -> list[str]:
+    return [
         text[low] if low == high else f"{text[low]} to {text[high]}"
         for low, high in zip(lows, highs, strict=True)
     ]
-    return pd.Categorical.from_codes(np.where(known, np.searchsorted(highs, values), -1), labels)
+
+
+def _date_ranges(lows: Floats, highs: Floats) -> list[str]:
+    return _ranges(lows, highs, date_labels(np.union1d(lows, highs)))
+
+
+def _number_ranges(lows: Floats, highs: Floats) -> list[str]:
+    """Round the ends of ranges to a tenth of the narrowest, or finer.
+
+    Two ranges may then share an end, as in "4 to 51" and "51 to 98". Telling those ends apart
+    would take ever more digits as the set grows. A level of one value stays apart from all.
+    """
+    is_range = lows < highs
+    alone, ends = lows[~is_range], np.union1d(lows[is_range], highs[is_range]).tolist()
+    text = short_labels(np.union1d(lows, highs))
+    if ends:
+        decimals = max(0, 1 - math.floor(math.log10((highs - lows)[is_range].min())))
+        decimals += all(round(end, decimals + 1) == end for end in ends)  # Halves stay halves.
+        while any(np.any(np.sign(round(x, decimals) - alone) != np.sign(x - alone)) for x in ends):
+            decimals += 1
+        for end in ends:
+            text[end] = np.format_float_positional(round(end, decimals) + 0.0, trim="-")
+    return _ranges(lows, highs, text)
 
 
 def short_labels(numbers: Floats) -> dict[float, str]:

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from covstudy.analysis.features import DIFFERENCE_VIEWS
+from covstudy.analysis.levels import short_labels
 from covstudy.kinds import UNMEASURED, is_date
 from covstudy.render import wording
 from covstudy.render.glossary import Glossary, kind_words
@@ -282,7 +284,7 @@ def _of_two_values(row: Row, words: Glossary, column: pd.Series, in_photos: bool
         if is_date(column):
             lower, upper = (date(moment.timestamp() / 86_400) for moment in ends)
         else:
-            lower, upper = (_in_full(value) for value in ends)
+            lower, upper = (text.replace("-", "−") for text in short_labels(np.array(ends, float)).values())
     is_flag = upper.casefold() in YES and lower.casefold() in {"no", "n", "false", "0"}
     has, lacks = f"is marked “{name}”", f"is not marked “{name}”"
     if predictor == UNMEASURED:

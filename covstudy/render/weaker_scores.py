@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from covstudy.analysis.levels import short_labels
 from covstudy.render.numbers import date, fixed
 from covstudy.render.wording import FEW
 
@@ -41,8 +44,10 @@ def trend_in(section: Any, finding: Mapping[str, Any], high: bool) -> str:
         if is_date:
             text = text.replace("lower", "earlier").replace("higher", "later")
         return text.format(label)
-    if not words.is_level(predictor):
-        label += f" = {date(flag) if is_date else format(flag, '.15g')}"
+    if is_date:
+        label += f" = {date(flag)}"
+    elif not words.is_level(predictor):
+        label += f" = {short_labels(np.union1d(flag, column.dropna().astype(float)))[flag]}"
     return FLAG_TRENDS[view][high].format(label)
 
 
