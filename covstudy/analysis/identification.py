@@ -44,7 +44,10 @@ def leads(ranks: pd.DataFrame, subject: pd.Series) -> pd.DataFrame:
     leader, *rivals = recognised.sum().sort_values(ascending=False, kind="stable").index
     gains = {rival: (recognised[leader] - recognised[rival]).to_numpy() for rival in rivals}
     return pd.DataFrame(
-        [(leader, name, gain.sum() / len(ranks), sign_flip_p(gain)) for name, gain in gains.items()],
+        [
+            (leader, name, gain.sum() / len(ranks), sign_flip_p(gain))
+            for name, gain in gains.items()
+        ],
         columns=["leader", "rival", "lead", "p"],
     )
 

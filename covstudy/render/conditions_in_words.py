@@ -17,6 +17,7 @@ from covstudy.render.numbers import count, date, percent
 Row = Mapping[str, Any]
 
 N_IN_BRIEF = 2
+WHY_LOWER = "expect less, as a condition picked from many looks worse than it is"
 YES = {"yes", "y", "true", "1"}
 
 
@@ -113,9 +114,16 @@ class Condition:
 
 
 def in_words(
-    found: Sequence[Row], about: wording.About, words: Glossary, covariates: pd.DataFrame
+    found: Sequence[Row],
+    about: wording.About,
+    words: Glossary,
+    covariates: pd.DataFrame,
+    explained: Row | None = None,
 ) -> Iterator[Condition]:
-    """Word one question's conditions. `covariates` has a row per image, or per row of a table."""
+    """Word one question's conditions. `covariates` has a row per image, or per row of a table.
+
+    The one to be `explained`, if it is among them, says why its two rates differ.
+    """
     unit = wording.unit(about)
     for place, row in enumerate(found):
         question = about["questions"][row["question"]]
@@ -124,7 +132,7 @@ def in_words(
         evidence = f"Seen: {percent(row['rate'])} of {_how_many(row['pairs'], question, unit)}"
         if row["rate_low"] is not None:
             evidence += f" (95% interval {percent(row['rate_low'])} to {percent(row['rate_high'])})"
-        evidence += "."
+        evidence += f"; {WHY_LOWER}." if row == explained else "."
         if question["kind"] != "false_match" and not (row["within"] == "holds" and _hold(found)):
             evidence += f" {wording.within(row['within'], about)}"
         if unknown := int(column.isna().sum()):
@@ -140,6 +148,16 @@ def in_words(
             _advice(row, words) if can_be_avoided else "",
             evidence.strip(),
         )
+
+
+def most_shrunk(found: Sequence[Row], about: wording.About) -> Row | None:
+    """Return the condition whose expected rate lies furthest below the one seen, if one does.
+
+    Those of failure go first, since a terminal shows no others.
+    """
+    shrunk = [row for row in found if percent(row["rate"]) != percent(row["rate_expected"])]
+    shown = [row for row in shrunk if about["questions"][row["question"]]["kind"] == "failure"]
+    return max(shown or shrunk, key=lambda row: row["rate"] - row["rate_expected"], default=None)
 
 
 def _how_many(n: int, question: Row, unit: str) -> str:
@@ -284,7 +302,9 @@ def _of_two_values(row: Row, words: Glossary, column: pd.Series, in_photos: bool
         if is_date(column):
             lower, upper = (date(moment.timestamp() / 86_400) for moment in ends)
         else:
-            lower, upper = (text.replace("-", "−") for text in short_labels(np.array(ends, float)).values())
+            lower, upper = (
+                text.replace("-", "−") for text in short_labels(np.array(ends, float)).values()
+            )
     is_flag = upper.casefold() in YES and lower.casefold() in {"no", "n", "false", "0"}
     has, lacks = f"is marked “{name}”", f"is not marked “{name}”"
     if predictor == UNMEASURED:

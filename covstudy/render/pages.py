@@ -10,7 +10,16 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covstudy.errors import some
-from covstudy.render import charts, det, false_matches, headlines, leaders, suspects, tolerances, wording
+from covstudy.render import (
+    charts,
+    det,
+    false_matches,
+    headlines,
+    leaders,
+    suspects,
+    tolerances,
+    wording,
+)
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
 from covstudy.render.sections import FACE_LAYERS, rows

@@ -83,7 +83,11 @@ class Section:
     @cached_property
     def conditions(self) -> list[conditions_in_words.Condition]:
         found = rows(self.tables, "conditions", question=self.name)
-        return list(conditions_in_words.in_words(found, self.about, self.words, self.covariates))
+        explained = conditions_in_words.most_shrunk(rows(self.tables, "conditions"), self.about)
+        said = conditions_in_words.in_words(
+            found, self.about, self.words, self.covariates, explained
+        )
+        return list(said)
 
     @property
     def closing(self) -> str:
