@@ -1,11 +1,8 @@
 """How numbers and names are written. Each function is also a filter in the templates."""
 
 import math
-import re
 from datetime import datetime, timedelta
 from pathlib import PureWindowsPath
-
-from markupsafe import Markup
 
 MISSING = "–"
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -79,12 +76,6 @@ def short_name(name: str | None) -> str:
     return "/".join(path.parts[1:][-2:]) if path.anchor else name
 
 
-def breakable(name: str) -> Markup:
-    """Let a file's name wrap between its words, in a page."""
-    return Markup("<wbr>").join(re.split(r"(?<=[/\\_])", name))
-
-
 FILTERS = {
-    function.__name__: function
-    for function in (percent, p_value, number, fixed, count, short_name, breakable)
+    function.__name__: function for function in (percent, p_value, number, fixed, count, short_name)
 }

@@ -10,11 +10,11 @@ from covstudy.render.wording import About
 from covstudy.scales import scales_in
 
 
-def cases(tables: Mapping[str, pd.DataFrame]) -> list[dict[str, Any]]:
+def cases(tables: Mapping[str, pd.DataFrame]) -> list[dict[Any, Any]]:
     """Return the rows of `suspects.csv`, each with its closest `mate` and its `strength`."""
     return [
         row | {"mate": _closest_mate(row, tables["pairs"]), "strength": _strength(row)}
-        for row in tables["suspects"].rename(columns=str).to_dict("records")
+        for row in tables["suspects"].to_dict("records")
     ]
 
 

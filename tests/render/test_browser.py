@@ -2,8 +2,12 @@
 
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+import covstudy
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -125,3 +129,150 @@ def test_links_stay_inside_the_notebook_view(browser, demo, tmp_path):
     frame.locator(".conditions a").first.click()
     assert frame.locator(".card:target").is_visible()
     assert frame.locator(".card:target use").first.evaluate("use => use.getBBox().width") == 130
+
+
+def status(page):
+    return page.get_by_role("status").first
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_back_returns_to_the_link_and_forward_to_its_card(page, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    link = page.locator(".conditions a").last
+    link.click()
+    expect(page.locator(".card:target")).to_be_in_viewport(ratio=1)
+    page.go_back()
+    expect(link).to_be_in_viewport()
+    page.go_forward()
+    expect(page.locator(".card:target")).to_be_in_viewport(ratio=1)
+
+
+def test_an_address_opens_at_its_card(browser, demo):
+    page = browser.new_page()
+    page.goto((demo.folder / "report.html").as_uri() + "#c2-150")
+    expect(page.locator(".card:target")).to_be_in_viewport(ratio=1)
+
+
+def test_a_link_to_a_filtered_card_keeps_the_count_true_and_filters_can_be_cleared(page, tests):
+    page.get_by_label("Search").fill("no such thing")
+    page.locator(".conditions a").first.click()
+    assert len(shown(page)) == 1
+    expect(status(page)).to_contain_text("Also showing 1 that you opened by a link.")
+    page.get_by_role("button", name="Clear filters").first.click()
+    expect(page.get_by_label("Search")).to_have_value("")
+    page.locator(".heat tr", has_text="Clockwise head tilt").first.locator("a").first.click()
+    assert len(shown(page)) > 9
+    expect(status(page)).to_have_text(f"Showing {len(shown(page))} of {len(tests)} cards.")
+
+
+@pytest.mark.parametrize("elsewhere", ["about:blank", "{}#methods"])
+def test_controls_and_cards_agree_after_back(page, tests, elsewhere):
+    page.locator("[name=view]").select_option("probe")
+    page.goto(elsewhere.format(page.url))
+    page.go_back()
+    expect(page.locator("[name=view]")).to_have_value("probe")
+    expect(status(page)).to_contain_text("view probe")
+    assert shown(page) == keys(tests.query("view == 'probe'"))[:9]
+
+
+def test_a_card_opened_from_the_heat_map_names_its_question_and_colours(page):
+    page.locator(".overview").first.locator(".heat a").last.click()
+    legend = page.locator(".card:target p", has=page.locator("i.B"))
+    expect(legend).to_be_in_viewport()
+    expect(legend).to_contain_text(QUESTION)
+
+
+def test_the_overview_can_be_walked_or_skipped_by_keyboard(page):
+    cells = page.locator(".heat a")
+    cells.first.focus()
+    page.keyboard.press("Tab")
+    expect(cells.nth(1)).to_be_focused()
+    page.get_by_text("Skip the overview").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.get_by_label("Search")).to_be_focused()
+
+
+def test_a_region_of_the_face_leads_to_the_card_with_its_number(page):
+    number = page.locator(".faces [aria-label=Strips] text").first
+    number.click(force=True)  # The click goes through the number, to the region under it.
+    expect(page.locator(".card:target .ours b").first).to_have_text(number.text_content())
+
+
+def test_show_fewer_stays_at_the_button(page):
+    show_all(page)
+    page.get_by_role("button", name="Show fewer").click()
+    expect(page.get_by_role("button", name="Show all").first).to_be_in_viewport()
+
+
+def test_print_has_the_summarys_cards_the_definitions_and_the_filter(page):
+    page.get_by_label("Search").fill("tilt")
+    page.emulate_media(media="print")
+    cited = page.locator(".conditions a").evaluate_all("links => links.map(link => link.hash)")
+    assert cited and all(page.locator(card).is_visible() for card in cited)
+    assert page.locator(".definitions:visible").count() == 1
+    assert "Filter: “tilt”." in page.locator(".more:visible").first.inner_text()
+
+
+def test_no_bar_covers_the_page_at_double_zoom(page):
+    page.set_viewport_size({"width": 960, "height": 480})
+    page.locator(".conditions a").last.click()
+    expect(page.locator("nav")).not_to_be_in_viewport()
+    expect(page.locator(".controls")).not_to_be_in_viewport()
+
+
+@pytest.fixture(scope="module")
+def mislabelled(demo, tmp_path_factory):
+    """A study with faces and long names, in which the first photo shows the last person."""
+    folder, faces = tmp_path_factory.mktemp("mislabelled"), demo.folder / "faces"
+    table, rng = pd.read_csv(faces / "faces.csv"), np.random.default_rng(0)
+    names = [f"Maximiliana_Featherstone_{n:04}.png" for n in table.index]
+    for old, new in zip(table["image"], names, strict=True):
+        shutil.copy(faces / old, folder / new)
+    table.assign(image=names).to_csv(folder / "faces.csv", index=False)
+    person = pd.factorize(table["subject"])[0]
+    person[0] = person[-1]
+    vectors = rng.normal(size=(24, 64))[person] + 0.2 * rng.normal(size=(len(names), 64))
+    embeddings = {"m": (names, vectors)}
+    return covstudy.run(folder / "faces.csv", folder / "out", embeddings=embeddings, faces=True)
+
+
+def test_a_suspect_is_linked_graded_and_shown_beside_a_mate(browser, mislabelled):
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.set_content(mislabelled.html())
+    page.locator(".callout", has_text="mislabelled").get_by_role("link").click()
+    case = page.locator(".suspects figure")
+    expect(case).to_be_in_viewport()
+    expect(case).to_contain_text("Strong case")
+    assert [face.bounding_box()["width"] > 90 for face in case.locator("img").all()] == [True] * 3
+    mate, suspect, _ = case.locator("[title]").all_inner_texts()
+    subject = mislabelled.images.set_index("image")["subject"]
+    assert mate != suspect == subject.index[0] and subject[mate] == subject[suspect]
+
+
+def test_file_names_wrap_between_words_on_a_phone(browser, mislabelled):
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.set_content(mislabelled.html())
+    lines_per_word = page.locator("span[title]").evaluate_all(
+        """names => names.flatMap(name => [...name.childNodes]).filter(part => part.data)
+        .map(word => {
+            const range = new Range();
+            range.selectNode(word);
+            return range.getClientRects().length;
+        })"""
+    )
+    assert set(lines_per_word) == {1}
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_sweep_lists_its_largest_effect_first(browser, demo):
+    study = covstudy.sweep(demo.folder / "faces/faces.csv", repeats=2, galleries=2)
+    page = browser.new_page()
+    page.set_content(study.html())
+    listed = [
+        float(text.replace("−", "-")) for text in page.locator(".effects b").all_inner_texts()
+    ]
+    changes = 100 * study.tables["effects"].query("others == 'reference'")["change"]
+    assert listed == pytest.approx(sorted(changes, key=abs, reverse=True), abs=0.051)
+    assert (
+        page.locator(".effects").evaluate("list => getComputedStyle(list).listStyleType") == "none"
+    )

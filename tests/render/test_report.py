@@ -185,3 +185,8 @@ def test_a_subjects_rival_is_counted_over_its_failed_pairs_and_suspects_are_anno
     study = covstudy.run(embeddings={"m": (names, vectors)}, subject_pattern="(.*)_")
     assert study.tables["hardest_subjects"].iloc[0]["impostor_subject"] == "s30"
     assert "1 image may be mislabelled" in str(study)
+
+
+def test_why_a_conditions_two_rates_differ_is_said_once(demo):
+    for report in (demo.html(), " ".join(str(demo).split())):
+        assert report.count("expect less, as a condition picked from many") == 1
