@@ -123,7 +123,7 @@ def test_the_page_shows_each_columns_faces_and_keeps_words_as_text(model, photos
     assert str(tmp_path / "t.html") in caplog.text
     page, table = (tmp_path / "t.html").read_text("utf-8"), pd.read_csv(tmp_path / "t.csv")
     assert not re.search(r'<b>|<i>|src="(?!data:)', page)
-    flagged, nearest = page.split("<section")[-1].split('data-test="nearest"')
+    flagged, nearest = page.replace("<wbr>", "").split("<section")[-1].split('data-test="nearest"')
     blue = set(table["image"][2::3])
     assert set(re.findall("<figcaption>(.*?)<", flagged)) == blue
     assert len(set(re.findall("<figcaption>(.*?)<", nearest)) - blue) == 10
