@@ -226,9 +226,9 @@ def mislabelled(demo, tmp_path_factory):
     folder, faces = tmp_path_factory.mktemp("mislabelled"), demo.folder / "faces"
     table, rng = pd.read_csv(faces / "faces.csv"), np.random.default_rng(0)
     names = [f"Maximiliana_Featherstone_{n:04}.png" for n in table.index]
-    for old, new in zip(table["image"], names, strict=True):
+    for old, new in zip(table["path"], names, strict=True):
         shutil.copy(faces / old, folder / new)
-    table.assign(image=names).to_csv(folder / "faces.csv", index=False)
+    table.assign(path=names).to_csv(folder / "faces.csv", index=False)
     person = pd.factorize(table["subject"])[0]
     person[0] = person[-1]
     vectors = rng.normal(size=(24, 64))[person] + 0.2 * rng.normal(size=(len(names), 64))
