@@ -61,8 +61,8 @@
     const visible = cards.filter(({ node }) => !node.hidden);
     const shown = visible.filter(matches).length;
     more.querySelector("[role=status]").textContent = countInWords(shown, matching.length, visible.length - shown);
-    more.querySelector("[type=reset]").hidden = !filtersInWords();
-    const toggle = more.querySelector("[type=button]");
+    more.querySelector(".clear").hidden = !filtersInWords();
+    const toggle = more.querySelector(".toggle");
     toggle.textContent = showAll ? "Show fewer" : "Show all";
     toggle.hidden = matching.length <= FIRST_CARDS;
   }
@@ -88,14 +88,13 @@
   for (const question of questions) {
     const { grid, more } = question;
     more.hidden = false;
-    more.querySelector("[type=button]").addEventListener("click", () => {
+    more.querySelector(".toggle").addEventListener("click", () => {
       question.showAll = !question.showAll;
       if (question.showAll) return arrange(question);
       for (const node of grid.children) opened.delete(node);
       keepingInPlace(more, () => arrange(question));
     });
-    more.querySelector("[type=reset]").addEventListener("click", (event) => {
-      event.preventDefault(); // The order is no filter, and stays.
+    more.querySelector(".clear").addEventListener("click", () => {
       [search.value, view.value, findings.checked] = ["", "", false];
       keepingInPlace(grid, update);
     });
