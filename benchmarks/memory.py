@@ -5,6 +5,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -16,9 +17,10 @@ from PIL import Image
 from benchmarks.__main__ import execute
 from benchmarks.cases import Command
 from covstudy.errors import MAX_COLUMNS, MAX_IMAGES, MAX_LISTED, MAX_PAIRS, MAX_PIXELS
-from covstudy.inputs.comparisons import MAX_CELLS
+from covstudy.inputs.comparisons import MAX_CELLS, MAX_CELLS_AS_LIST
 
 EMBEDDED = "run --embeddings m=e.npz --subject-pattern ([^/]+)/"
+SCORED = "run --subject-pattern ([^/]+)/ -o OUT --similarities m=matrix"
 
 
 class Growth(NamedTuple):
@@ -59,15 +61,17 @@ def listed(folder: Path, n_rows: int) -> pd.DataFrame:
     return table
 
 
-def matrix(folder: Path, n_cells: int) -> None:
+def matrix(folder: Path, n_cells: int, n_failed: int = 0) -> None:
+    """Write single and double precision. A lone failure makes the matrix a list."""
     side = round(n_cells**0.5)
     subject = np.arange(side) // 5
     scores = np.random.default_rng(0).standard_normal((side, side), np.float32)
     scores += 3 * (subject[:, None] == subject)
+    scores[0, 1 : 1 + n_failed] = np.nan
     names = [f"s{its}/{number}.jpg" for number, its in enumerate(subject)]
-    pd.DataFrame(scores, pd.Index(names, name="image"), names).reset_index().to_parquet(
-        folder / "matrix.parquet"
-    )
+    for bits in (32, 64):
+        frame = pd.DataFrame(scores, pd.Index(names, name="image"), names, f"float{bits}")
+        frame.to_parquet(folder / f"matrix{bits}.parquet", use_dictionary=False)
 
 
 def columns(folder: Path, n_columns: int) -> None:
@@ -104,8 +108,12 @@ CASES = {
         (f"{EMBEDDED} --pairs pairs.parquet -o OUT",),
     ),
     "matrix": Growth(
-        *("cells", (9_000_000, 25_000_000), MAX_CELLS, matrix),
-        ("run --similarities m=matrix.parquet --subject-pattern ([^/]+)/ -o OUT",),
+        *("cells", (36_000_000, 100_000_000), MAX_CELLS, matrix),
+        (f"{SCORED}32.parquet", f"{SCORED}64.parquet"),
+    ),
+    "holes": Growth(
+        *("cells", (9_000_000, 25_000_000), MAX_CELLS_AS_LIST, partial(matrix, n_failed=1)),
+        (f"{SCORED}64.parquet",),
     ),
     "columns": Growth(
         *("columns of 1,000 rows", (1000, 3000), MAX_COLUMNS, columns),

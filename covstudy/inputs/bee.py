@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError
-from covstudy.inputs.comparisons import Scores, Side, comparisons, listed_cells, refuse_large
+from covstudy.inputs.comparisons import (
+    Scores,
+    Side,
+    comparisons,
+    refuse_large,
+    refuse_long,
+    rows_and_columns,
+)
 from covstudy.inputs.labels import linked_groups
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.text import reading
@@ -37,18 +44,18 @@ def read_bee(path: Path) -> Scores:
     if matrix.values.dtype == np.uint8:
         raise InputError(f"{path} is a mask. Give the matrix of scores, with the mask beside it.")
     mask = _read_mask(path.with_suffix(".mask"), matrix.values.shape)
-    listed = np.ones(matrix.values.shape, bool) if mask is None else mask != IGNORED
     sigsets = [found for name in matrix.sigsets if (found := _beside(path, name))]
     if len(sigsets) == 2:
-        probes, targets = _from_sigsets(path, sigsets, listed, mask)
+        probes, targets = _from_sigsets(path, sigsets, matrix.values.shape, mask)
     elif mask is not None:
-        probes, targets = _from_mask(matrix.values, mask)
+        probes, targets = _from_mask(path, matrix.values, mask)
     else:
         raise InputError(
             f"{path} does not say who was compared. Put its sigsets {matrix.sigsets[0]!r} and "
             f"{matrix.sigsets[1]!r}, or its mask {path.with_suffix('.mask').name}, beside it."
         )
-    return comparisons(str(path), probes, targets, matrix.values[listed], matrix.is_distance)
+    listed = None if mask is None else mask != IGNORED
+    return comparisons(str(path), probes, targets, matrix.values, matrix.is_distance, listed=listed)
 
 
 def _read_matrix(path: Path) -> _Matrix:
@@ -75,7 +82,8 @@ def _read_mask(path: Path, shape: tuple[int, ...]) -> NDArray | None:
     if not path.is_file():
         return None
     mask = _read_matrix(path).values
-    if mask.shape != shape or not np.isin(mask, (MATED, NON_MATED, IGNORED)).all():
+    n_valid = sum(np.count_nonzero(mask == mark) for mark in (MATED, NON_MATED, IGNORED))
+    if mask.shape != shape or n_valid < mask.size:
         raise InputError(f"{path} is no mask of {shape[0]} x {shape[1]} cells. Give the right one.")
     return mask
 
@@ -88,45 +96,53 @@ def _beside(matrix: Path, name: str) -> Path | None:
 
 
 def _from_sigsets(
-    path: Path, sigsets: list[Path], listed: NDArray, mask: NDArray | None
+    path: Path, sigsets: list[Path], shape: tuple[int, ...], mask: NDArray | None
 ) -> tuple[Side, Side]:
     frames = [read_sigset(sigset) for sigset in sigsets]
     lengths = len(frames[0]), len(frames[1])
-    rows, columns = listed_cells(listed)
-    if listed.shape == (lengths[0], 1) and lengths[0] == lengths[1]:
+    rows, columns = rows_and_columns(shape)
+    if shape == (lengths[0], 1) and lengths[0] == lengths[1]:
         columns = rows  # Paired scores: probe i against target i.
-    elif listed.shape != lengths:
+    elif shape != lengths:
         raise InputError(
-            f"{path} has {listed.shape[0]} x {listed.shape[1]} cells, but its sigsets list "
+            f"{path} has {shape[0]} x {shape[1]} cells, but its sigsets list "
             f"{lengths[0]} probes and {lengths[1]} targets. Give the sigsets that it was made from."
         )
     names, subjects = ([f[c].to_numpy(object) for f in frames] for c in ("image", "subject"))
     if mask is not None:
         codes = np.unique(np.concatenate(subjects), return_inverse=True)[1].astype(np.int32)
-        mated = codes[rows] == codes[lengths[0] :][columns]
-        for at in np.flatnonzero(mated != (mask[listed] == MATED))[:1]:
+        wrong = _contradicted(mask, codes[rows] == codes[lengths[0] :][columns])
+        if wrong.any():
+            at = np.unravel_index(wrong.argmax(), shape)
+            probe, target = (np.broadcast_to(side, shape)[at] for side in (rows, columns))
             raise InputError(
-                f"{path}: the mask and the sigsets disagree on whether {names[0][rows[at]]!r} and "
-                f"{names[1][columns[at]]!r} show one person. Remove whichever is wrong."
+                f"{path}: the mask and the sigsets disagree on whether {names[0][probe]!r} and "
+                f"{names[1][target]!r} show one person. Remove whichever is wrong."
             )
     return Side(rows, names[0], subjects[0]), Side(columns, names[1], subjects[1])
 
 
-def _from_mask(values: NDArray, mask: NDArray) -> tuple[Side, Side]:
+def _contradicted(mask: NDArray, mated: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return mask == np.where(mated, np.uint8(NON_MATED), np.uint8(MATED))
+
+
+def _from_mask(path: Path, values: NDArray, mask: NDArray) -> tuple[Side, Side]:
     """Make up names, and subjects from the cells marked as mated."""
     n_rows, n_columns = mask.shape
-    rows, columns = listed_cells(mask != IGNORED)
-    mated = mask[mask != IGNORED] == MATED
+    rows, columns = rows_and_columns(mask.shape)
+    refuse_long(int(np.count_nonzero(mask == MATED)), str(path))
+    mated = np.nonzero(mask == MATED)
     size = n_rows + n_columns
-    groups = linked_groups(size, rows[mated], n_rows + columns[mated])
+    groups = linked_groups(size, mated[0], n_rows + mated[1])
     with np.errstate(invalid="ignore"):
         is_sorted = not (values[:, 1:] > values[:, :-1]).any()
         is_sorted |= not (values[:, 1:] < values[:, :-1]).any()
-    if is_sorted or ((groups[rows] == groups[n_rows + columns]) != mated).any():
+    if is_sorted or _contradicted(mask, groups[rows] == groups[n_rows + columns]).any():
         # Candidate lists or paired scores, where a column is no one person. So each probe is a
         # subject, with targets of its own for mates.
-        groups = np.concatenate([np.arange(size), rows[mated]])
-        columns[mated] = n_columns + np.arange(mated.sum())
+        groups = np.concatenate([np.arange(size), mated[0]])
+        columns = columns.repeat(n_rows, axis=0)
+        columns[mated] = n_columns + np.arange(len(mated[0]))
     subjects = _numbered("subject", groups + 1)
     probes = _numbered("probe", np.arange(n_rows) + 1)
     targets = _numbered("target", np.arange(len(groups) - n_rows) + 1)

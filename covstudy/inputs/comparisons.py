@@ -1,4 +1,4 @@
-"""The one form in which every score format ends: a list of comparisons."""
+"""The one form in which every score format ends: comparisons, as a list or a whole matrix."""
 
 from dataclasses import dataclass, replace
 
@@ -12,14 +12,19 @@ from covstudy.inputs.names import one_spelling
 from covstudy.inputs.table import Labels
 from covstudy.inputs.text import file_name
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 400_000_000
+MAX_CELLS_AS_LIST = 50_000_000
 EXTREME = 3.4e38  # OpenBR scores a failure with the largest float32, which a CSV file rounds.
 ROUND_OFF = 1e-3  # How far below zero a distance between copies may come out.
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Comparison i set `images[probe[i]]` against `images[target[i]]`; NaN is an empty score."""
+    """Comparison i set `images[probe[i]]` against `images[target[i]]`; NaN is an empty score.
+
+    In a whole matrix, `probe` is a column and `target` a row, which broadcast against `score`.
+    An image's cell with itself is then NaN, and is no comparison.
+    """
 
     name: str
     images: NDArray  # Sorted.
@@ -27,7 +32,7 @@ class Scores:
     template: NDArray[np.bool_]  # Names that are no image, such as enrolled models.
     probe: NDArray[np.int32]
     target: NDArray[np.int32]
-    score: NDArray[np.float64]
+    score: NDArray[np.floating]
     is_distance: bool | None = None  # None unless the file says.
     metadata: pd.DataFrame | None = None  # A row per name.
     label: str = ""  # The column that says which comparisons are `mated`.
@@ -59,10 +64,25 @@ def refuse_large(n_rows: int, n_columns: int, where: str) -> None:
     refuse_beyond(MAX_CELLS, n_rows * n_columns, "cells", where, "Give --embeddings instead.")
 
 
-def listed_cells(listed: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Return the row and the column of each listed cell, in half the memory of `nonzero`."""
-    rows, columns = np.broadcast_arrays(*np.indices(listed.shape, np.int32, sparse=True))
-    return rows[listed], columns[listed]
+def refuse_long(n_cells: int, where: str) -> None:
+    """Refuse a matrix that must be studied as a list, and is too large for that."""
+    remedy = (
+        f"A matrix may have {MAX_CELLS:,} if it is whole: each name once on a side, no empty half, "
+        "no cell masked, failures only as whole rows or columns, and the same images as any other "
+        "matcher's scores. Make it so, or give --embeddings instead."
+    )
+    refuse_beyond(MAX_CELLS_AS_LIST, n_cells, "cells to take one by one", where, remedy)
+
+
+def rows_and_columns(shape: tuple[int, ...]) -> tuple[NDArray[np.int32], ...]:
+    """Return the codes of a matrix's two sides."""
+    return np.indices(shape, np.int32, sparse=True)
+
+
+def listed_cells(where: str, listed: NDArray[np.bool_], *arrays: NDArray) -> list[NDArray]:
+    """Return what each of the arrays, which broadcast to a matrix, holds for its listed cells."""
+    refuse_long(int(np.count_nonzero(listed)), where)
+    return [np.broadcast_to(array, listed.shape)[listed] for array in arrays]
 
 
 def comparisons(
@@ -72,8 +92,13 @@ def comparisons(
     score: NDArray,
     is_distance: bool | None = None,
     mated: NDArray[np.bool_] | None = None,
+    listed: NDArray[np.bool_] | None = None,
 ) -> Scores:
-    """Put both sides on one list of names, and drop self-comparisons and exact repeats."""
+    """Put both sides on one list of names, and drop self-comparisons and exact repeats.
+
+    `score` is overwritten. If it is a matrix, only its `listed` cells count, and it stays a matrix
+    if they are all of them.
+    """
     sides = (probes, targets)
     names = np.array([one_spelling(name) for part in sides for name in part.names], dtype=object)
     template = np.repeat([part.is_template for part in sides], [len(part.names) for part in sides])
@@ -98,16 +123,23 @@ def comparisons(
 
     probe = positions[: len(probes.names)].astype(np.int32)[probes.codes]
     target = positions[len(probes.names) :].astype(np.int32)[targets.codes]
-    keep = probe != target
+    if score.ndim == 2 and not _is_whole(probe, target, listed):
+        listed = np.ones(score.shape, bool) if listed is None else listed
+        probe, target, score = listed_cells(where, listed, probe, target, score)
+    score = score.astype(np.result_type(score, "f4" if score.ndim == 2 else "f8"), copy=False)
     with np.errstate(invalid="ignore"):
-        score = np.where((score > -EXTREME) & (score < EXTREME), score, np.nan)
-    score = score.astype(np.float64, copy=False)
-    keep[_repeats(where, images, probe, target, score, mated)] = False
+        score[score <= -EXTREME] = np.nan
+        score[score >= EXTREME] = np.nan
+    keep = probe != target
+    if score.ndim == 1:
+        keep[_repeats(where, images, probe, target, score, mated)] = False
     if not keep.any():
         raise InputError(f"{where} compares no two different images. Check that it is whole.")
     if np.isnan(score).all():
         raise InputError(f"{where}: every score is empty. Check how it was written.")
-    if not keep.all():
+    if score.ndim == 2:
+        score[~keep] = np.nan
+    elif not keep.all():
         probe, target, score = probe[keep], target[keep], score[keep]
         mated = None if mated is None else mated[keep]
     name, notes = file_name(where), []
@@ -121,14 +153,21 @@ def comparisons(
     return replace(scores, metadata=metadata, mated=mated, notes=tuple(notes))
 
 
-def _failure_mark(score: NDArray[np.float64]) -> float | None:
+def _is_whole(probe: NDArray, target: NDArray, listed: NDArray[np.bool_] | None) -> bool:
+    """Tell whether a matrix sets each of its probes against each of its targets, once."""
+    if len(target) > 1 or any(len(np.unique(side)) < side.size for side in (probe, target)):
+        return False
+    return listed is None or bool((listed | (probe == target)).all())
+
+
+def _failure_mark(score: NDArray[np.floating]) -> float | None:
     """Return the whole number, such as -1, that stands alone below scores that start at zero."""
-    lowest = float(np.fmin.reduce(score))
+    lowest = float(np.fmin.reduce(score, axis=None))
     if lowest >= 0 or not lowest.is_integer():
         return None
-    others = score[score > lowest]
+    next_lowest = float(score.min(where=score > lowest, initial=np.inf))
     # Two values alone are decisions, written as 1 and -1.
-    return lowest if len(others) and -ROUND_OFF < others.min() < others.max() else None
+    return lowest if -ROUND_OFF < next_lowest < np.fmax.reduce(score, axis=None) else None
 
 
 def _repeats(

@@ -1,21 +1,32 @@
 """A matcher's scores: telling the formats apart, and the two that are plain tables."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
 from covstudy.inputs.bee import is_bee, read_bee
 from covstudy.inputs.bob import BOB_NAMES, is_bob, read_bob, with_bobs_header
-from covstudy.inputs.comparisons import Scores, Side, comparisons, listed_cells, refuse_large, side
+from covstudy.inputs.comparisons import (
+    Scores,
+    Side,
+    comparisons,
+    refuse_large,
+    rows_and_columns,
+    side,
+)
 from covstudy.inputs.csu import read_distance_directory
 from covstudy.inputs.roles import HEADINGS, find_roles, is_matrix, taken_for
 from covstudy.inputs.table import Table, plain
 from covstudy.inputs.tables import TableSource, is_text, read_table
 from covstudy.inputs.text import is_number
+
+COLUMNS_AT_ONCE = 64  # Writing a matrix's columns one by one would miss the cache at each cell.
 
 
 def read_scores(
@@ -68,7 +79,11 @@ def _from_matrix(table: Table) -> Scores:
             f"{table.where} has numbers where names should be ({some([*targets[:2], probes[0]])}). "
             "A matrix needs the targets' names in its first row, and the probes' down its side."
         )
-    values = np.column_stack([table.numbers(column) for column in targets])
+    is_single = all(table.columns[column].type == pa.float32() for column in targets)
+    values = np.empty((len(table), len(targets)), np.float32 if is_single else np.float64)
+    for start in range(0, len(targets), COLUMNS_AT_ONCE):
+        chosen = slice(start, start + COLUMNS_AT_ONCE)
+        values[:, chosen] = np.transpose([table.numbers(column) for column in targets[chosen]])
     return _matrix(table.where, probes, np.array(targets, dtype=object), values)
 
 
@@ -80,20 +95,30 @@ def _from_array(names: NDArray | tuple = (), values: NDArray | tuple = (), *rest
             f"{len(names)} names and {values.dtype} of shape {values.shape}."
         )
     refuse_large(len(names), len(names), "the matrix")
-    return _matrix("the matrix", names, names, values)
+    return _matrix("the matrix", names, names, values.copy())
 
 
 def _matrix(where: str, probes: NDArray, targets: NDArray, values: NDArray) -> Scores:
-    listed = np.ones(values.shape, bool)
     # A symmetric matcher's matrix is often saved by half; the rest are not failures.
     column_of = {name: column for column, name in enumerate(targets)}
     both = [row for row, name in enumerate(probes) if name in column_of]
-    square = np.ix_(both, [column_of[name] for name in probes[both]])
-    common, lower = values[square], np.tri(len(both), k=-1, dtype=bool)
-    for half in (lower, lower.T):
-        if np.isnan(common[half]).all():
-            listed[square] &= ~half
-        elif len(both) > 3 and not common[half].any() and common[half.T].all():
+    mirror = np.array([column_of[name] for name in probes[both]], np.intp)
+
+    def half(is_lower: bool) -> Iterator[tuple[int, NDArray]]:
+        for at, row in enumerate(both):
+            yield row, mirror[:at] if is_lower else mirror[at + 1 :]
+
+    listed = np.ones(values.shape, bool)
+    for is_lower in (True, False):
+        if all(np.isnan(values[cells]).all() for cells in half(is_lower)):
+            for cells in half(is_lower):
+                listed[cells] = False
+        elif (
+            len(both) > 3
+            and not any(values[cells].any() for cells in half(is_lower))
+            and all(values[cells].all() for cells in half(not is_lower))
+        ):
             raise InputError(f"Half of {where} is zeros. Fill those cells or leave them empty.")
-    rows, columns = listed_cells(listed)
-    return comparisons(where, Side(rows, probes), Side(columns, targets), values[listed])
+    rows, columns = rows_and_columns(values.shape)
+    sides = Side(rows, probes), Side(columns, targets)
+    return comparisons(where, *sides, values, listed=None if listed.all() else listed)

@@ -136,7 +136,7 @@ class ScoreList(Comparer):
 class Vectors(Comparer):
     """A vector per image, and a way to compare them: a trained engine's, or a plain metric."""
 
-    vectors: NDArray[np.floating]
+    vectors: NDArray
     usable: Flags
     make_scorer: Callable[[NDArray, NDArray], bic.Scorer]
 
@@ -144,7 +144,7 @@ class Vectors(Comparer):
         if not half.whole_gallery:
             return self._as_list(half, map).search(half, wanted, map)
         probes, gallery, scorer = self._sides(half)
-        symmetric, n_images = np.array_equal(probes, gallery), len(self.usable)
+        symmetric, n_images = self._is_symmetric(half, probes, gallery), len(self.usable)
         scored, rows, columns = self._acquired(*half.pairs, probes, gallery)
         tally = wanted.tally
 
@@ -211,6 +211,9 @@ class Vectors(Comparer):
         gallery = np.flatnonzero(half.in_gallery & self.usable)
         return probes, gallery, self._scorer(probes, gallery)
 
+    def _is_symmetric(self, half: Protocol, probes: Indices, gallery: Indices) -> bool:
+        return np.array_equal(probes, gallery)
+
     def _scorer(self, probes: Indices, gallery: Indices) -> bic.Scorer:
         left = self._take(probes)
         right = left if np.array_equal(probes, gallery) else self._take(gallery)
@@ -223,10 +226,10 @@ class Vectors(Comparer):
         self, probe: Indices, target: Indices, probes: Indices, gallery: Indices
     ) -> tuple[Flags, Indices, Indices]:
         """Flag the comparisons that have both vectors, and give their rows and columns."""
-        scored = self.usable[probe] & self.usable[target]
         if len(probes) == len(gallery) == len(self.usable):
-            return scored, probe, target
+            return np.ones(len(probe), bool), probe, target
         images = np.arange(len(self.usable))
+        scored = np.isin(images, probes)[probe] & np.isin(images, gallery)[target]
         row, column = (side.searchsorted(images).astype(probe.dtype) for side in (probes, gallery))
         return scored, row[probe[scored]], column[target[scored]]
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ from covstudy.errors import InputError
 from covstudy.imagestats.measurements import Measurements
 from covstudy.inputs import Dataset
 from covstudy.matching.comparers import Comparer, ScoreList, Vectors
-from covstudy.matching.protocol import Protocol
+from covstudy.matching.matrices import Grid, Matrix, MatrixSearch
+from covstudy.matching.protocol import Keys, Protocol
 from covstudy.matching.users_code import named_functions
 from covstudy.scales import Scale
 
@@ -66,8 +67,15 @@ class Matcher(ABC):
         """What the user brought, whose names are joined to the study's images."""
         return None
 
-    def listed(self, dataset: Dataset) -> NDArray[np.int64] | None:
-        """Return the ascending keys of the comparisons that it can make, or None for all."""
+    def listed(self, dataset: Dataset, needed: Keys | None = None) -> Keys | None:
+        """Return the ascending keys of the comparisons that it can make, or None for all.
+
+        It may leave out those that are not among the ascending keys that are `needed`.
+        """
+        return None
+
+    def grid(self, dataset: Dataset) -> Grid | None:
+        """Return its scores by the dataset's images, if they are a whole matrix."""
         return None
 
     @abstractmethod
@@ -206,9 +214,18 @@ class DistanceMatcher(Matcher):
     @property
     def distance_range(self) -> tuple[float, float]:
         low, high = sorted(self.sign * end(self.scores.score) for end in (np.nanmin, np.nanmax))
-        return low, high
+        return float(low), float(high)
 
-    def listed(self, dataset: Dataset) -> NDArray[np.int64]:
+    def grid(self, dataset: Dataset) -> Grid | None:
+        return self._matrix.placed(dataset.entries[self.name], self.sign) if self._matrix else None
+
+    @cached_property
+    def _matrix(self) -> Matrix | None:
+        return Matrix.of(self.scores)
+
+    def listed(self, dataset: Dataset, needed: Keys | None = None) -> Keys:
+        if self.scores.score.ndim == 2 and (grid := self.grid(dataset)):
+            return grid.keys(needed)
         keys = self._keys(dataset)
         keys.sort()
         return keys[keys.searchsorted(0) :].astype(np.int64)
@@ -220,9 +237,15 @@ class DistanceMatcher(Matcher):
         protocol: Protocol,
         training: TrainingSet | None,
     ) -> Comparer:
-        keys = self._keys(dataset)
-        order = np.argsort(keys)[np.count_nonzero(keys < 0) :]
-        scores = ScoreList(keys[order].astype(np.int64), self.sign * self.scores.score[order])
+        if not (grid := self.grid(dataset)):
+            keys = self._keys(dataset)
+            order = np.argsort(keys)[np.count_nonzero(keys < 0) :]
+            scores = ScoreList(keys[order].astype(np.int64), self.sign * self.scores.score[order])
+        elif protocol.listed is not None:
+            scores = grid.as_list(protocol)
+        else:
+            self._check_direction(*grid.mated_and_some_impostors(protocol))
+            return MatrixSearch.of(grid)
         distances, mated = scores.of(protocol), protocol.listed_is_mated
         scored = ~np.isnan(distances)
         impostors = distances[scored & ~mated]

@@ -12,7 +12,7 @@ from covstudy.arrays import Flags, Indices
 from covstudy.errors import InputError
 from covstudy.imagestats.measurements import Measurements
 from covstudy.imagestats.unusable import with_skipped
-from covstudy.inputs import Dataset, shareable, with_list
+from covstudy.inputs import Dataset, Scores, shareable, with_list
 from covstudy.inputs.pair_lists import with_pair_list
 from covstudy.matching.coverage import coverage_notes, known_to_any, listed_by_any
 from covstudy.matching.matchers import Matcher
@@ -181,6 +181,8 @@ def _everything(dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:
     protocol = Protocol(dataset.subject, *roles, dataset.marked("template", False))
     if dataset.listed is not None:
         protocol = _as_listed(protocol, dataset, matchers)
+    elif whole := _as_whole_matrix(protocol, dataset, matchers):
+        protocol = whole
     elif (keys := listed_by_any(dataset, matchers)) is not None:
         protocol = protocol.only(keys).restricted(*roles)
     if not protocol.count_pairs(dataset.name):
@@ -199,6 +201,19 @@ def _everything(dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:
     return protocol
 
 
+def _as_whole_matrix(
+    protocol: Protocol, dataset: Dataset, matchers: Sequence[Matcher]
+) -> Protocol | None:
+    """Keep the rows and columns that all scores share, if that spares listing their cells."""
+    grids = [matcher.grid(dataset) for matcher in matchers if isinstance(matcher.file, Scores)]
+    sides = [grid.sides for grid in grids if grid and grid.matrix.fails_by_image]
+    if not 0 < len(sides) == len(grids) or not np.equal(sides, sides[0]).all():
+        return None
+    whole = protocol.restricted(*sides[0])
+    # A lone probe may be a target that nobody meets, and only a list can do without impostors.
+    return whole if whole.is_probe.sum() > 1 and whole.has_impostors else None
+
+
 def _as_listed(protocol: Protocol, dataset: Dataset, matchers: Sequence[Matcher]) -> Protocol:
     keys = listed_keys(dataset)
     protocol = protocol.only(np.unique(keys[keys >= 0]))
@@ -207,10 +222,11 @@ def _as_listed(protocol: Protocol, dataset: Dataset, matchers: Sequence[Matcher]
             f"--pairs lists no two images of one subject that {dataset.name} and every matcher "
             "have. Check that they name the same images, and the subjects as you meant."
         )
-    probe, target = protocol.listed_images
-    both_ways = np.r_[keys, target * len(dataset) + probe]
-    for matcher in matchers:
-        if (own := matcher.listed(dataset)) is not None and not np.isin(both_ways, own).any():
+    for matcher in (matcher for matcher in matchers if isinstance(matcher.file, Scores)):
+        both_ways = protocol.listed_both_ways
+        if (own := matcher.listed(dataset, both_ways)) is not None and not np.isin(
+            both_ways, own
+        ).any():
             raise InputError(
                 f"{matcher.name} has none of the comparisons that --pairs lists, in either "
                 "direction. Check that its scores are for this protocol."

@@ -11,6 +11,8 @@ from covstudy.analysis.pairs import count_mated_pairs, mated_pairs
 from covstudy.arrays import Flags, Indices
 from covstudy.errors import MAX_PAIRS, refuse_beyond
 
+Keys = NDArray[np.int64]
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -74,6 +76,14 @@ class Protocol:
     def listed_images(self) -> tuple[Indices, Indices]:
         assert self.listed is not None
         return np.divmod(self.listed, len(self.subject))
+
+    @property
+    def listed_both_ways(self) -> Keys:
+        """The ascending keys of the listed comparisons and of their mirror images."""
+        probe, target = self.listed_images
+        size = len(self.subject)
+        keys = np.sort(np.r_[probe * size + target, target * size + probe])
+        return keys[np.diff(keys, prepend=-1) > 0]
 
     @cached_property
     def listed_is_mated(self) -> Flags:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,12 +7,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from covstudy import inputs
 from covstudy.errors import InputError
-from covstudy.inputs import read_scores
 
 NAMES = ["007", "7", "NA"]
 MATRIX = np.array([[0, 0.5, 1.5], [2.5, 0, 3.5], [4.5, 5.5, 0]])
 LISTED = {(a, b): MATRIX[i, j] for i, a in enumerate(NAMES) for j, b in enumerate(NAMES) if i != j}
+
+
+def read_scores(source):
+    """Read scores, and list the cells of a whole matrix."""
+    scores = inputs.read_scores(source)
+    if scores.score.ndim == 1:
+        return scores
+    probe, target, score = np.broadcast_arrays(scores.probe, scores.target, scores.score)
+    keep = probe != target
+    return replace(scores, probe=probe[keep], target=target[keep], score=score[keep].astype(float))
 
 
 def listed(scores):
@@ -107,7 +118,7 @@ def test_an_empty_score_is_listed_but_the_empty_half_of_a_matrix_is_not(write):
         ("0.1,0.2\n0.3,0.4\n", "A matrix needs names"),
         ("probe,target,score,probe_subject,target_subject\na,b,1,x,y\nb,a,1,x,x\n", "two subjects"),
         ("1 1 p 0.5\n1 2 q 0.2\n1 2\n", "row 3"),
-        (b"S2\ng\np\nMF 30000 30000 xV4\x12\n", "limit is 50,000,000"),
+        (b"S2\ng\np\nMF 30000 30000 xV4\x12\n", "limit is 400,000,000"),
         (bee(MATRIX), "sigsets"),
         (bee(MATRIX)[:-1], "35 bytes"),
         (bee(np.zeros((2, 2), np.uint8)), "is a mask"),
