@@ -8,13 +8,11 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
 from covstudy.arrays import Flags
 from covstudy.inputs import Dataset, Scores
 from covstudy.matching.matchers import Matcher
-
-Keys = NDArray[np.int64]
+from covstudy.matching.protocol import Keys
 
 
 def known_to_any(dataset: Dataset, matchers: Sequence[Matcher]) -> Flags:
@@ -63,7 +61,7 @@ def coverage_notes(dataset: Dataset, listed: Keys | None, matchers: Sequence[Mat
                 f"{matcher.name} lacks {n_images:,} of the {len(dataset):,} images. Their pairs "
                 "count as its failures to acquire; to compare without them, --exclude them."
             )
-        keys = matcher.listed(dataset) if len(dataset.entries) > 1 else None
+        keys = matcher.listed(dataset) if listed is not None and len(dataset.entries) > 1 else None
         if keys is None or listed is None or np.array_equal(keys, listed):
             continue
         is_scored = np.isin(listed, keys, assume_unique=True)
