@@ -71,7 +71,7 @@ def matrix(folder: Path, n_cells: int, n_failed: int = 0) -> None:
     names = [f"s{its}/{number}.jpg" for number, its in enumerate(subject)]
     for bits in (32, 64):
         frame = pd.DataFrame(scores, pd.Index(names, name="image"), names, f"float{bits}")
-        frame.to_parquet(folder / f"matrix{bits}.parquet", use_dictionary=False)
+        frame.reset_index().to_parquet(folder / f"matrix{bits}.parquet", use_dictionary=False)
 
 
 def columns(folder: Path, n_columns: int) -> None:

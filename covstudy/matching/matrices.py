@@ -1,6 +1,6 @@
 """Scores of every probe against every target, which are searched in blocks as vectors are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -12,7 +12,7 @@ from bic.blocks import row_slices
 from covstudy.arrays import Flags, Floats, Indices
 from covstudy.inputs import Scores
 from covstudy.inputs.comparisons import refuse_long
-from covstudy.matching.comparers import ScoreList, Vectors
+from covstudy.matching.comparers import NOBODY, Found, ScoreList, Vectors, Wanted
 from covstudy.matching.protocol import Keys, Protocol
 
 SAMPLED_CELLS = 2_000_000  # Plenty to tell which way scores point.
@@ -131,6 +131,15 @@ class MatrixSearch(Vectors):
         rows, columns = grid.matrix.acquired
         as_probe, as_target = _at(rows, grid.row, False), _at(columns, grid.column, False)
         return cls(np.arange(len(grid.row)), as_probe, grid.scorer, as_target, grid)
+
+    def search(self, half: Protocol, wanted: Wanted, map: bic.Map) -> Found:
+        found = super().search(half, wanted, map)
+        # Intervals then count the comparisons one by one, to the same digits as for any list.
+        kept = [
+            replace(its, probes=NOBODY, gallery=NOBODY) if its.is_complete else its
+            for its in found.scored.impostors
+        ]
+        return found._replace(scored=replace(found.scored, impostors=kept))
 
     def matrix(self, images: Indices, n_images: int) -> Floats:
         found = self.usable[images, None] & self.usable_as_target[images]

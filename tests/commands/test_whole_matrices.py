@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import covstudy
+from covstudy.analysis import evidence
 from covstudy.errors import InputError
 from covstudy.inputs import comparisons
 from covstudy.matching.matrices import Matrix
@@ -65,6 +66,17 @@ def test_a_matrix_gives_the_tables_of_its_list(tmp_path, monkeypatch, kind, opti
     assert found.keys() == expected.keys() >= {"pairs.csv"}
     for name in expected:
         pd.testing.assert_frame_equal(found[name], expected[name], obj=name, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["failed images", "failed probes"])
+def test_a_matrix_whose_impostors_are_not_all_kept_has_exact_rates(tmp_path, monkeypatch, kind):
+    expected = tables(tmp_path / "all", matrix(kind), fmr=0.1)
+    monkeypatch.setattr(evidence, "N_CLOSEST", 100)
+    monkeypatch.setattr(evidence, "N_SAMPLED", 500)
+    found = tables(tmp_path / "some", matrix(kind), fmr=0.1)
+    for name in ("pairs.csv", "thresholds.csv"):
+        exact = [column for column in expected[name] if not column.startswith("eer")]
+        pd.testing.assert_frame_equal(found[name][exact], expected[name][exact], obj=name)
 
 
 def test_a_list_of_all_cells_is_a_matrix_and_one_that_lacks_a_cell_is_not():
