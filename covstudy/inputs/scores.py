@@ -42,6 +42,12 @@ def read_scores(
         return read_distance_directory(Path(source))
     if is_text(source) and is_bee(Path(source)):
         return read_bee(Path(source))
+    scores = _from_table(source, columns, matcher)
+    pa.default_memory_pool().release_unused()  # The table was several times the size of its scores.
+    return scores
+
+
+def _from_table(source: TableSource, columns: str | None, matcher: str) -> Scores:
     if isinstance(source, pd.DataFrame) and _is_numbered_matrix(source):
         source = source.rename_axis(index="image")
     table = read_table(source, {*HEADINGS, *map(plain, BOB_NAMES)}, needs_header=False)

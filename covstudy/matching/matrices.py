@@ -1,5 +1,6 @@
 """Scores of every probe against every target, which are searched in blocks as vectors are."""
 
+import builtins
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -133,7 +134,8 @@ class MatrixSearch(Vectors):
         return cls(np.arange(len(grid.row)), as_probe, grid.scorer, as_target, grid)
 
     def search(self, half: Protocol, wanted: Wanted, map: bic.Map) -> Found:
-        found = super().search(half, wanted, map)
+        # Searching the matrix here is quicker than sending it to a cluster.
+        found = super().search(half, wanted, builtins.map)
         # Intervals then count the comparisons one by one, to the same digits as for any list.
         kept = [
             replace(its, probes=NOBODY, gallery=NOBODY) if its.is_complete else its

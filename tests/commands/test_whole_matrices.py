@@ -75,7 +75,7 @@ def test_a_matrix_whose_impostors_are_not_all_kept_has_exact_rates(tmp_path, mon
     monkeypatch.setattr(evidence, "N_SAMPLED", 500)
     found = tables(tmp_path / "some", matrix(kind), fmr=0.1)
     for name in ("pairs.csv", "thresholds.csv"):
-        exact = [column for column in expected[name] if not column.startswith("eer")]
+        exact = [column for column in expected[name] if column not in ("eer", "sampled")]
         pd.testing.assert_frame_equal(found[name][exact], expected[name][exact], obj=name)
 
 
