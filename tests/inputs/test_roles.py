@@ -27,8 +27,11 @@ def trials(form="g{group}/p{person}/{n}.jpg"):
 
 
 def as_frame(scores):
-    names = scores.images[scores.probe], scores.images[scores.target]
-    return pd.DataFrame(dict(zip(trials(), (*names, scores.mated, scores.score), strict=True)))
+    probe, target, score = map(
+        np.ravel, np.broadcast_arrays(scores.probe, scores.target, scores.score)
+    )
+    cells = scores.images[probe], scores.images[target], scores.mated, score
+    return pd.DataFrame(dict(zip(trials(), cells, strict=True)))
 
 
 def dataset(frame, source=None, pattern=None, columns=None):
