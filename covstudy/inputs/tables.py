@@ -112,7 +112,7 @@ def _from_parquet(path: Path, needs_header: bool) -> Table:
         schema = pyarrow.parquet.read_schema(binary)
         refuse_wide(len(schema), str(path))
         text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-        with pyarrow.parquet.ParquetFile(binary, read_dictionary=text) as file:
+        with pyarrow.parquet.ParquetFile(binary, read_dictionary=text, pre_buffer=False) as file:
             table = file.read()
         table.validate(full=True)
         saved = schema.pandas_metadata or {}
