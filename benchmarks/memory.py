@@ -5,6 +5,7 @@
 
 import argparse
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -136,7 +137,9 @@ CASES = {
 
 def peaks(case: Growth, size: int) -> list[float]:
     with TemporaryDirectory(prefix="covstudy-memory-") as temporary:
-        case.make(Path(temporary), size)
+        # A command would inherit this process's peak, so another process makes the input.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(case.make, Path(temporary), size).result()
         return [execute(Command(line), Path(temporary)).megabytes for line in case.lines]
 
 

@@ -43,7 +43,7 @@ def read_scores(
     if is_text(source) and is_bee(Path(source)):
         return read_bee(Path(source))
     scores = _from_table(source, columns, matcher)
-    pa.default_memory_pool().release_unused()  # The table was several times the size of its scores.
+    pa.default_memory_pool().release_unused()  # The table itself is no longer needed.
     return scores
 
 
@@ -85,6 +85,7 @@ def _from_matrix(table: Table) -> Scores:
             f"{table.where} has numbers where names should be ({some([*targets[:2], probes[0]])}). "
             "A matrix needs the targets' names in its first row, and the probes' down its side."
         )
+    pa.default_memory_pool().release_unused()  # Reading took as much again as the table holds.
     is_single = all(table.columns[column].type == pa.float32() for column in targets)
     values = np.empty((len(table), len(targets)), np.float32 if is_single else np.float64)
     for start in range(0, len(targets), COLUMNS_AT_ONCE):
