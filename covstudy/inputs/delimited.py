@@ -146,7 +146,8 @@ def _read_quickly(path: Path, skip: int, encode: list[bool], dialect: _Dialect) 
                 pyarrow.csv.ReadOptions(
                     skip_rows=skip,
                     column_names=list(types),
-                    block_size=BLOCK_BYTES,
+                    # Each column of each block wastes memory, so wide tables get larger blocks.
+                    block_size=max(BLOCK_BYTES, min(len(types), MAX_COLUMNS) << 14),
                     encoding=encoding,
                 ),
                 pyarrow.csv.ParseOptions(
