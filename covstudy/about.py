@@ -7,7 +7,6 @@ from importlib.metadata import version
 from typing import Any, Literal, Required, TypedDict
 
 from covstudy import __version__
-from covstudy.scales import scales_in
 
 Cap = int | Literal["all"] | None  # The most pairs of one subject to test. None: by the set.
 
@@ -138,11 +137,6 @@ def new_about(
         matchers=matchers,
         notes=notes,
     )
-
-
-def score_sign(about: About, matcher: str) -> int:
-    """Return what turns a matcher's distance into a score in its own units."""
-    return int(scales_in(about)[matcher].convert(1))
 
 
 def versions() -> dict[str, str]:

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from covstudy.about import About, score_sign
+from covstudy.about import About
 from covstudy.analysis.stacking import per_matcher
 from covstudy.arrays import Flags, Floats
+from covstudy.scales import scales_in
 
 COLUMNS = ["fold", "score", "accuracy", "pairs", "not_acquired"]
 
@@ -54,7 +55,7 @@ def _folds(about: About, listed: pd.DataFrame, matcher: str, counted: Flags) -> 
         if not inside.any():
             continue
         used = np.unique(limit[inside])
-        score = score_sign(about, matcher) * used[0] if len(used) == 1 else np.nan
+        score = scales_in(about)[matcher].convert(used[0]) if len(used) == 1 else np.nan
         right = (distance[inside] <= limit[inside]) == mated[inside]
         rows.append((fold, score, right.mean(), len(right), np.isnan(distance[inside]).sum()))
     return pd.DataFrame(rows, columns=COLUMNS).sort_values("fold")

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 import bic
-from covstudy.about import About, score_sign
+from covstudy.about import About
 from covstudy.analysis.intervals import Interval, rate_interval
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.arrays import Flags, Floats, Indices
+from covstudy.scales import Scale, scales_in
 
 MIN_FALSE_ALARMS = 10
 DECADES = [1 / 10**power for power in range(1, 8)]
@@ -110,7 +111,7 @@ def open_set_tables(
         searches = Searches.of(table, name, counted)
         if searches.n_strangers and searches.counted.any():
             own = np.array(thresholds.get(name, ()), float)
-            points[name] = _points(searches, own, score_sign(about, name))
+            points[name] = _points(searches, own, scales_in(about)[name])
             curves[name] = _curve(searches)
     if not points:
         return {}
@@ -125,9 +126,9 @@ def open_set_per_probe_set(about: About, table: pd.DataFrame) -> dict[str, pd.Da
     return {kind: stack(of_sets) for kind, of_sets in parts.items()}
 
 
-def _points(searches: Searches, own: Floats, sign: int) -> pd.DataFrame:
+def _points(searches: Searches, own: Floats, scale: Scale) -> pd.DataFrame:
     def row(target: float, thresholds: Floats, fnir: Interval) -> dict[str, float]:
-        score = sign * thresholds[0] if (thresholds == thresholds[0]).all() else np.nan
+        score = scale.convert(thresholds[0]) if (thresholds == thresholds[0]).all() else np.nan
         return {
             "target_fpir": target,
             "score": score,
