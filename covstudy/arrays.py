@@ -6,9 +6,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+# Indices in a type as narrow as a byte, perhaps unsigned. They serve to index and to compare, but
+# arithmetic on them wraps around without a warning: widen them first.
+Positions = NDArray[np.integer]
 
 
-def spread(values: NDArray, where: Flags | Indices | slice, size: int) -> Floats:
+def spread(values: NDArray, where: Flags | Positions | slice, size: int) -> Floats:
     """Return an array of this size with the values in those places, and NaN elsewhere."""
     result = np.full(size, np.nan)
     result[where] = values

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from covstudy.arrays import Indices
+from covstudy.arrays import Positions
 
 STRETCH = 2**18
 _MARK = "shared names"  # Tells these categories from those of users' metadata.
@@ -25,11 +25,11 @@ def stretches(n_rows: int) -> Iterator[slice]:
 
 
 def narrowest(size: int) -> np.dtype:
-    """Return the smallest type for -1 and positions below `size`. Widen it before multiplying."""
+    """Return the smallest type for -1 and positions below `size`."""
     return np.min_scalar_type(-size - 1)
 
 
-def sums(codes: NDArray[np.integer], size: int, values: NDArray | None = None) -> NDArray:
+def sums(codes: Positions, size: int, values: NDArray | None = None) -> NDArray:
     """`numpy.bincount` without its widened copies of both arguments. NaN adds nothing."""
     totals = np.zeros(size)
     for rows in stretches(len(codes)):
@@ -38,7 +38,7 @@ def sums(codes: NDArray[np.integer], size: int, values: NDArray | None = None) -
     return totals
 
 
-def shared_names(codes: NDArray[np.integer], names: pd.Series | pd.Index) -> pd.Categorical:
+def shared_names(codes: Positions, names: pd.Series | pd.Index) -> pd.Categorical:
     """Return the column of these positions among distinct names, where -1 is an empty cell."""
     return pd.Categorical.from_codes(codes, pd.Index(names, name=_MARK, copy=True))
 
@@ -47,7 +47,7 @@ def shares_names(dtype: object) -> bool:
     return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.name == _MARK
 
 
-def positions(names: pd.Series | pd.Index, among: pd.Series | pd.Index) -> Indices:
+def positions(names: pd.Series | pd.Index, among: pd.Series | pd.Index) -> Positions:
     """Return where each name stands among distinct ones, or -1.
 
     A column of `shared_names` is long, so its positions come in the `narrowest` type.

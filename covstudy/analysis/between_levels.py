@@ -6,9 +6,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.evidence import ESTIMATED, Impostors, Weighted
+from covstudy.analysis.evidence import ESTIMATED, Impostors, WeightedPairs
 from covstudy.analysis.intervals import two_subject_rate_interval
 from covstudy.analysis.non_mated import Halves
+from covstudy.analysis.pairs import unordered_keys
 from covstudy.analysis.verification import gives_exact_rates
 from covstudy.arrays import Floats, Indices
 
@@ -44,7 +45,7 @@ class _Cells:
 
     def __init__(self, column: pd.Series, subject: Indices) -> None:
         names = column.cat.categories
-        self.codes, self.subject = column.cat.codes.to_numpy(np.int32), subject
+        self.codes, self.subject = column.cat.codes.to_numpy(), subject
         self.n_levels, self.n_subjects = len(names), int(subject.max()) + 1
         self.cells = list(combinations_with_replacement(range(len(names)), 2))
         self.labels = [(names[a], names[b]) for a, b in self.cells]
@@ -62,16 +63,16 @@ class _Cells:
             squares = ((own @ own.T) * (other @ other.T)).sum() - with_self @ with_self
             yield other.sum(axis=1) @ own - with_self, squares / 2
 
-    def listed(self, pairs: Weighted) -> Counts:
+    def listed(self, pairs: WeightedPairs) -> Counts:
         first, second = self.codes[pairs.probe], self.codes[pairs.target]
         # A pair with a missing level gets a negative number.
-        cell = np.minimum(first, second) * self.n_levels + np.maximum(first, second)
+        cell = unordered_keys(first, second, self.n_levels)
         rows_of = pd.Series(cell).groupby(cell).indices
         for a, b in self.cells:
             rows = rows_of.get(a * self.n_levels + b, [])
             s, t = self.subject[pairs.probe[rows]], self.subject[pairs.target[rows]]
             weight, size = pairs.weight[rows], self.n_subjects
-            couple = pd.factorize(np.minimum(s, t) * size + np.maximum(s, t))[0]
+            couple = pd.factorize(unordered_keys(s, t, size))[0]
             counts = np.bincount(np.r_[s, t], np.r_[weight, weight], size).astype(float)
             yield counts, (np.bincount(couple, weight) ** 2).sum()
 

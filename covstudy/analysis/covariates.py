@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.features import UNORDERED_VIEWS, Features
-from covstudy.arrays import Floats, Indices
+from covstudy.arrays import Floats, Positions
 from covstudy.errors import InputError, some
 from covstudy.kinds import MAX_LEVELS, as_numbers, is_code, is_date, is_id, is_text
 
 
 def features_of(
-    table: pd.DataFrame, views: Mapping[str, Sequence[str]], probe: Indices, target: Indices
+    table: pd.DataFrame, views: Mapping[str, Sequence[str]], probe: Positions, target: Positions
 ) -> Features:
     """Return the features of the columns named in `views`, each through its own views."""
     columns: dict[str, Floats] = {}
@@ -28,7 +28,7 @@ def features_of(
 
 
 def features_of_two_people(
-    table: pd.DataFrame, views: Mapping[str, Sequence[str]], probe: Indices, target: Indices
+    table: pd.DataFrame, views: Mapping[str, Sequence[str]], probe: Positions, target: Positions
 ) -> Features:
     """Return the features of non-mated pairs, given the `views` of the mated ones.
 

@@ -12,7 +12,7 @@ from covstudy.analysis.intervals import Interval, rate_interval
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import midranks
-from covstudy.arrays import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices, spread
 
 DISCARD_LIMIT = 0.2
 REJECTED_SHARE = 0.1
@@ -70,9 +70,8 @@ def image_risk(
     features, own = question.features, Features(question.features.columns, images, images, own_keys)
     alone = replace(question, features=own, rows=np.arange(len(images)), in_a=in_a, subject=subject)
     fitted = fit_model(alone, own_keys, seed=seed, map=map)
-    risk = np.full(max(features.probe.max(initial=0), features.target.max(initial=0)) + 1, np.nan)
-    risk[images] = fitted.probability
-    return risk
+    last = max(int(side.max(initial=0)) for side in (features.probe, features.target))
+    return spread(fitted.probability, images, last + 1)
 
 
 def discard_curves(

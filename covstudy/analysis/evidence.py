@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from bic.verification import allowed_false_matches
 from covstudy.analysis.pairs import count_mated_pairs
-from covstudy.arrays import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices, Positions
 
 N_CLOSEST, N_SAMPLED = 2_000_000, 1_000_000
 ESTIMATED = "estimated from a sample of the comparisons"  # The note beside such a rate.
 
 
-class Weighted(NamedTuple):
+class WeightedPairs(NamedTuple):
     """Directed comparisons, each of which stands for `weight` of them."""
 
     probe: Indices
@@ -25,7 +25,7 @@ class Weighted(NamedTuple):
     weight: Floats
 
 
-class Couples(NamedTuple):
+class WeightedCouples(NamedTuple):
     """Comparisons by their two subjects, each of which stands for `weight` of them."""
 
     first: Indices
@@ -57,8 +57,8 @@ class Impostors:
         If each of some probes met each of some gallery images, their positions. Else empty.
     """
 
-    probe: NDArray[np.integer]
-    target: NDArray[np.integer]
+    probe: Positions
+    target: Positions
     distance: NDArray[np.floating]
     n_closest: int
     count: int
@@ -78,6 +78,11 @@ class Impostors:
     def sample_weight(self) -> float:
         """How many comparisons each sampled one stands for."""
         return (self.count - self.n_closest) / max(len(self.distance) - self.n_closest, 1)
+
+    def weights(self, rows: slice) -> Floats:
+        """Return how many comparisons each of these kept ones stands for."""
+        place = np.arange(*rows.indices(len(self.distance)))
+        return np.where(place < self.n_closest, 1.0, self.sample_weight)
 
     @cached_property
     def cumulative(self) -> Floats:
@@ -109,20 +114,19 @@ class Impostors:
         within = self.n_within(threshold)
         return float(self.cumulative[within - 1] / self.count) if within else 0.0
 
-    def within(self, threshold: float = np.inf) -> Weighted:
+    def within(self, threshold: float = np.inf) -> WeightedPairs:
         """Return the comparisons that match at this threshold, in both directions if symmetric."""
         kept = slice(self.n_within(threshold))
         probe, target = self.probe[kept].astype(np.intp), self.target[kept].astype(np.intp)
-        weight = np.where(np.arange(len(probe)) < self.n_closest, 1.0, self.sample_weight)
+        weight = self.weights(kept)
         if self.symmetric:
-            return Weighted(np.r_[probe, target], np.r_[target, probe], np.r_[weight, weight])
-        return Weighted(probe, target, weight)
+            return WeightedPairs(np.r_[probe, target], np.r_[target, probe], np.r_[weight, weight])
+        return WeightedPairs(probe, target, weight)
 
-    def couples(self, subject: Indices, rows: slice = slice(None)) -> Couples:
+    def couples(self, subject: Indices, rows: slice = slice(None)) -> WeightedCouples:
         """Return the subjects of these kept comparisons, once each if symmetric."""
-        place = np.arange(*rows.indices(len(self.distance)))
-        weight = np.where(place < self.n_closest, 1.0, self.sample_weight)
-        return Couples(subject[self.probe[rows]], subject[self.target[rows]], weight)
+        first, second = subject[self.probe[rows]], subject[self.target[rows]]
+        return WeightedCouples(first, second, self.weights(rows))
 
     def images_per_subject(self, subject: Indices) -> tuple[Indices, Indices]:
         """Count each subject's `probes`, and its images in the `gallery`."""
@@ -147,7 +151,7 @@ class Impostors:
         )
 
     def n_within(self, threshold: float) -> int:
-        """Return how many of the kept comparisons match at this threshold."""
+        """Return how many of the kept comparisons match at this threshold. They come first."""
         # Rounded down to the distances' own precision, which spares NumPy a copy of them all.
         limit = self.distance.dtype.type(threshold)
         limit = np.nextafter(limit, -np.inf) if float(limit) > threshold else limit
@@ -189,7 +193,7 @@ class Evidence:
     subject : ndarray of shape (n_images,)
     is_probe, in_gallery, is_template : ndarray of shape (n_images,)
     probe, target, half : ndarray of shape (n_pairs,)
-        By probe and then target, in types that may be too narrow to multiply.
+        Sorted by probe and then target.
     matchers : dict of name to Scored
     counted : dict of name to DataFrame
         Rows of `thresholds.csv`, `false_matches.csv` and `det.csv` that were counted over all
@@ -201,9 +205,9 @@ class Evidence:
     is_probe: Flags
     in_gallery: Flags
     is_template: Flags
-    probe: Indices
-    target: Indices
-    half: NDArray[np.integer]
+    probe: Positions
+    target: Positions
+    half: Positions
     matchers: dict[str, Scored]
     counted: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 

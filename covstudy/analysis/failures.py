@@ -8,7 +8,7 @@ from scipy import special
 from covstudy.analysis.intervals import TAIL, rate_interval
 from covstudy.analysis.pairs import a_row_of_each, keys_of
 from covstudy.analysis.questions import Failure, Question
-from covstudy.arrays import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices, Positions
 from covstudy.compact import positions, stretches, sums, widened
 
 N_HARDEST = 10
@@ -44,7 +44,7 @@ def share_in_groups(flag: Floats, question: Question, name: str) -> dict[str, fl
 
 
 def hardest_images(
-    pairs: pd.DataFrame, matcher: str, images: pd.DataFrame, probe: Indices, target: Indices
+    pairs: pd.DataFrame, matcher: str, images: pd.DataFrame, probe: Positions, target: Positions
 ) -> pd.DataFrame:
     """Return the images with the surest high failure rate, as probe or as target.
 
@@ -115,7 +115,7 @@ def _badness(pairs: pd.DataFrame, matcher: str) -> str:
     return f"{matcher}.rank" if pairs[f"{matcher}.rank"].notna().any() else f"{matcher}.distance"
 
 
-def _count_mates(probe: Indices, target: Indices, n_images: int) -> Indices:
+def _count_mates(probe: Positions, target: Positions, n_images: int) -> Indices:
     """Count the images with which each was compared, in either direction."""
     couples = keys_of(np.minimum(probe, target), np.maximum(probe, target), n_images)
     couples.sort()
@@ -127,7 +127,9 @@ def _count_mates(probe: Indices, target: Indices, n_images: int) -> Indices:
     return mates
 
 
-def _impostors(pairs: pd.DataFrame, matcher: str, probe: Indices, n_images: int) -> ExtensionArray:
+def _impostors(
+    pairs: pd.DataFrame, matcher: str, probe: Positions, n_images: int
+) -> ExtensionArray:
     """Return the name of each image's closest impostor, which only probes have."""
     rows = a_row_of_each(probe, n_images)
     names = pairs[f"{matcher}.impostor"].array.take(rows, allow_fill=True)

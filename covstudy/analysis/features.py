@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covstudy.arrays import Floats, Indices
+from covstudy.arrays import Floats, Indices, Positions
 
 Key = tuple[str, str]  # Predictor and view.
 
@@ -42,8 +42,8 @@ class Features:
     """
 
     columns: Mapping[str, Floats]
-    probe: Indices
-    target: Indices
+    probe: Positions
+    target: Positions
     keys: list[Key]
     dates: frozenset[str] = frozenset()
 

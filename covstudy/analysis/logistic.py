@@ -19,7 +19,7 @@ from scipy.special import expit
 
 from covstudy.analysis.features import VIEWS, Features, Key
 from covstudy.analysis.significance import midranks
-from covstudy.arrays import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices, Positions
 
 Model = dict[str, Any]
 
@@ -42,7 +42,9 @@ def needed_predictors(model: Model) -> list[str]:
     return list(model["predictors"])
 
 
-def predict(model: Model, columns: Mapping[str, Floats], probe: Indices, target: Indices) -> Floats:
+def predict(
+    model: Model, columns: Mapping[str, Floats], probe: Positions, target: Positions
+) -> Floats:
     """Return each pair's probability of group B, given the predictors' values per image."""
     log_odds = np.full(len(probe), float(model["intercept"]))
     for name, predictor in model["predictors"].items():
@@ -159,7 +161,9 @@ def _rank_scale(column: Floats) -> dict[str, list[float]]:
     return {"knots": knots.tolist(), "ranks": ((below + through) / len(ascending) - 1).tolist()}
 
 
-def _ranks(column: Floats, scale: Model, probe: Indices, target: Indices) -> tuple[Floats, Floats]:
+def _ranks(
+    column: Floats, scale: Model, probe: Positions, target: Positions
+) -> tuple[Floats, Floats]:
     ranks = np.interp(column, scale["knots"], scale["ranks"])
     return ranks[probe], ranks[target]
 

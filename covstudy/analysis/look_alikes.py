@@ -10,7 +10,8 @@ from scipy import special
 from covstudy.analysis.evidence import Impostors
 from covstudy.analysis.failures import MAX_IMAGES_PER_SUBJECT, N_HARDEST
 from covstudy.analysis.intervals import TAIL
-from covstudy.analysis.non_mated import Halves, n_matching
+from covstudy.analysis.non_mated import Halves
+from covstudy.analysis.pairs import unordered_keys
 from covstudy.analysis.stacking import stack
 from covstudy.analysis.verification import gives_exact_rates
 from covstudy.arrays import Floats, Indices
@@ -44,7 +45,7 @@ def _closest_couples(impostors: Impostors, threshold: float, subject: Indices) -
 
     def couples(n_rows: int) -> Indices:
         first, second = subject[impostors.probe[:n_rows]], subject[impostors.target[:n_rows]]
-        return np.minimum(first, second) * n_subjects + np.maximum(first, second)
+        return unordered_keys(first, second, n_subjects)
 
     n_rows, n_kept = 4 * N_LOOK_ALIKES, len(impostors.distance)
     while len(pd.unique(couples(n_rows))) < N_LOOK_ALIKES and n_rows < n_kept:
@@ -53,19 +54,16 @@ def _closest_couples(impostors: Impostors, threshold: float, subject: Indices) -
 
     def count(n_rows: int) -> Floats:
         place = pd.Index(closest).get_indexer(couples(n_rows))
-        counts = np.bincount(place + 1, _weights(impostors, n_rows), len(closest) + 1)
+        counts = np.bincount(place + 1, impostors.weights(slice(n_rows)), len(closest) + 1)
         return counts[1:].astype(float)
 
     if len(impostors.probes):
-        sent, met = (
-            np.bincount(subject[side], minlength=n_subjects)
-            for side in (impostors.probes, impostors.gallery)
-        )
+        sent, met = impostors.images_per_subject(subject)
         a, b = np.divmod(closest.to_numpy(), n_subjects)
         comparisons = (sent[a] * met[b] + sent[b] * met[a]) / (1 + impostors.symmetric)
     else:
         comparisons = count(n_kept)
-    rows, false_matches = closest.index, count(n_matching(impostors, threshold))
+    rows, false_matches = closest.index, count(impostors.n_within(threshold))
     return pd.DataFrame(
         {
             "probe": impostors.probe[rows],
@@ -105,7 +103,7 @@ def _per_image(impostors: Impostors, threshold: float, subject: Indices) -> pd.D
 
     def from_both_sides(n_rows: int) -> tuple[Indices, Indices, Floats]:
         both = np.stack([impostors.probe[:n_rows], impostors.target[:n_rows]], axis=1, dtype=int)
-        return both.ravel(), both[:, ::-1].ravel(), _weights(impostors, n_rows).repeat(2)
+        return both.ravel(), both[:, ::-1].ravel(), impostors.weights(slice(n_rows)).repeat(2)
 
     if len(impostors.probes):
         comparisons = np.zeros(n_images)
@@ -116,7 +114,7 @@ def _per_image(impostors: Impostors, threshold: float, subject: Indices) -> pd.D
     else:
         image, _, weight = from_both_sides(len(impostors.distance))
         comparisons = np.bincount(image, weight, n_images).astype(float)
-    image, other, weight = from_both_sides(n_matching(impostors, threshold))
+    image, other, weight = from_both_sides(impostors.n_within(threshold))
     closest = pd.Series(image).drop_duplicates()
     own, matched = closest.to_numpy(), pd.unique(image * n_subjects + subject[other]) // n_subjects
     false_matches = np.minimum(np.bincount(image, weight, n_images), comparisons)
@@ -131,7 +129,3 @@ def _per_image(impostors: Impostors, threshold: float, subject: Indices) -> pd.D
             "fmr": impostors.fmr(threshold),
         }
     )
-
-
-def _weights(impostors: Impostors, n_rows: int) -> Floats:
-    return np.where(np.arange(n_rows) < impostors.n_closest, 1.0, impostors.sample_weight)

@@ -32,11 +32,6 @@ def at_thresholds(decided: Decided) -> dict[str, Halves]:
     return {name: own for name, own in halves.items() if any(len(i.distance) for i, _ in own)}
 
 
-def n_matching(impostors: Impostors, threshold: float) -> int:
-    """Return how many of the kept pairs are false matches. They come first."""
-    return len(impostors.within(threshold).probe) // (1 + impostors.symmetric)
-
-
 def with_non_mated_pairs(decided: Decided) -> Decided:
     """Add each matcher's false matches and a uniform sample of its other non-mated pairs.
 
@@ -60,7 +55,7 @@ def with_non_mated_pairs(decided: Decided) -> Decided:
 
 def _stretches(halves: Halves, matching: bool) -> Iterator[Stretch]:
     for impostors, threshold in halves:
-        cut, n_closest = n_matching(impostors, threshold), impostors.n_closest
+        cut, n_closest = impostors.n_within(threshold), impostors.n_closest
         start, stop = (0, cut) if matching else (cut, len(impostors.distance))
         yield impostors, range(start, min(stop, n_closest)), 1.0
         yield impostors, range(max(start, n_closest), stop), impostors.sample_weight

@@ -13,6 +13,7 @@ from covstudy.analysis.criteria import FEW_FALSE_MATCHES
 from covstudy.analysis.decisions import Decided
 from covstudy.analysis.evidence import Evidence, Impostors
 from covstudy.analysis.intervals import Interval, two_subject_rate_interval, uncapped_rate_interval
+from covstudy.analysis.pairs import unordered_keys
 from covstudy.analysis.stacking import stack
 from covstudy.arrays import Floats
 from covstudy.scales import scales_in
@@ -76,7 +77,7 @@ class Errors:
             return directed / (1 + self.impostors.symmetric), np.inf
         couples, n_subjects = self.impostors.couples(subject), subject.max() + 1
         first, second, weight = couples
-        couple = np.minimum(first, second) * n_subjects + np.maximum(first, second)
+        couple = unordered_keys(first, second, n_subjects)
         sizes = np.bincount(pd.factorize(couple)[0], weight)
         return couples.per_subject(n_subjects), sizes.sum() ** 2 / (sizes**2).sum()
 

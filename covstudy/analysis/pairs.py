@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.about import Cap
-from covstudy.arrays import Flags, Floats, Indices
+from covstudy.arrays import Flags, Floats, Indices, Positions
 from covstudy.compact import narrowest, stretches, sums
 
 
@@ -29,7 +29,7 @@ def mated_pairs(subject: Indices, is_probe: Flags, in_gallery: Flags) -> tuple[I
     return probe[probe != target], target[probe != target]
 
 
-def a_row_of_each(probe: Indices, n_images: int) -> Indices:
+def a_row_of_each(probe: Positions, n_images: int) -> Indices:
     """Return a row in which each image is the probe, or -1."""
     found = np.full(n_images, -1)
     for rows in stretches(len(probe)):
@@ -37,15 +37,23 @@ def a_row_of_each(probe: Indices, n_images: int) -> Indices:
     return found
 
 
-def keys_of(first: Indices, second: Indices, width: int) -> Indices:
-    """Return a number for each two positions below `width`, which sorts by the first of them."""
+def keys_of(first: Positions, second: Positions, width: int) -> Positions:
+    """Return a number for each two positions below `width`, which sorts by the first of them.
+
+    The numbers come in the narrowest type that holds them, so they are only to be compared.
+    """
     keys = first.astype(narrowest(width**2))
     keys *= width
     keys += second
     return keys
 
 
-def mirrors(probe: Indices, target: Indices, distances: Sequence[Floats]) -> Flags:
+def unordered_keys(first: Positions, second: Positions, width: int) -> Indices:
+    """Return a wide number for each two codes below `width`, the same in either order."""
+    return np.minimum(first, second, dtype=np.intp) * width + np.maximum(first, second)
+
+
+def mirrors(probe: Positions, target: Positions, distances: Sequence[Floats]) -> Flags:
     """Flag the second direction of each pair that every matcher scored alike in both.
 
     Pairs come sorted by probe and then target. `distances` has an array for each matcher.

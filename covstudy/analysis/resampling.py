@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from covstudy.analysis.evidence import Couples, Impostors
+from covstudy.analysis.evidence import Impostors, WeightedCouples
 from covstudy.arrays import Floats, Indices
 
 N_RESAMPLINGS = 200
@@ -42,7 +42,7 @@ def count_failures(distance: Floats, subject: Indices, thresholds: Floats, draws
     return count_pairs(subject[always], draws) + sometimes
 
 
-def count_couples(couples: Couples, draws: Draws) -> Floats:
+def count_couples(couples: WeightedCouples, draws: Draws) -> Floats:
     """Count these non-mated pairs in each resampling."""
     from scipy import sparse  # Only a study of several matchers pays for the import.
 
@@ -76,10 +76,10 @@ def thresholds_at_share(distance: Floats, subject: Indices, share: float, draws:
     order = np.argsort(distance)
     subject, allowed = subject[order], share * count_pairs(subject, draws)
 
-    def with_a_constant(rows: slice) -> Couples:
+    def with_a_constant(rows: slice) -> WeightedCouples:
         """Pair each subject with one more, who is always drawn once."""
         own = subject[rows]
-        return Couples(own, np.full(len(own), len(draws)), np.ones(len(own)))
+        return WeightedCouples(own, np.full(len(own), len(draws)), np.ones(len(own)))
 
     longer = np.pad(draws, [(0, 1), (0, 0)], constant_values=1)
     return _cuts(distance[order], with_a_constant, allowed, len(order), longer)
@@ -87,7 +87,7 @@ def thresholds_at_share(distance: Floats, subject: Indices, share: float, draws:
 
 def _cuts(
     distance: NDArray[np.floating],
-    couples: Callable[[slice], Couples],
+    couples: Callable[[slice], WeightedCouples],
     allowed: Floats,
     usual: int,
     draws: Draws,

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covstudy.analysis.intervals import degrees_of_freedom
+from covstudy.analysis.pairs import unordered_keys
 from covstudy.analysis.significance import (
     FLAG_SHARE,
     most_cautious,
@@ -25,7 +26,7 @@ class Couples:
 
     def __init__(self, in_a: Flags, first: Indices, second: Indices) -> None:
         self._n_subjects = size = int(max(first.max(initial=0), second.max(initial=0))) + 1
-        cell = 2 * (np.minimum(first, second) * size + np.maximum(first, second)) + ~in_a
+        cell = 2 * unordered_keys(first, second, size) + ~in_a
         self.order = np.argsort(cell, kind="stable")
         self.in_a = in_a[self.order]
         cells, self.cell_of_row = np.unique(cell, return_inverse=True)

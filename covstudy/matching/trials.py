@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.evidence import Evidence, Scored
-from covstudy.arrays import Indices
+from covstudy.arrays import Positions
 from covstudy.inputs import Dataset
 from covstudy.matching.planning import listed_keys
 from covstudy.matching.protocol import Protocol
@@ -29,7 +29,7 @@ def trial_tables(
 
 
 def searches_table(
-    dataset: Dataset, number: int, half: Protocol, probe: Indices, scored: Mapping[str, Scored]
+    dataset: Dataset, number: int, half: Protocol, probe: Positions, scored: Mapping[str, Scored]
 ) -> pd.DataFrame:
     """Give each probe of a half its closest mate or, for a stranger, its closest gallery image.
 
