@@ -8,7 +8,6 @@ import pandas as pd
 
 from covstudy.analysis.features import Features, Key
 from covstudy.analysis.groups import RATE_COLUMNS, group_rates
-from covstudy.analysis.intervals import Interval, rate_interval
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import midranks
@@ -172,8 +171,8 @@ def reject_worst(
     effect = (
         *(len(images), rejected.sum(), len(left), left.sum()),
         *(len(images_left), np.count_nonzero(images_left == 0)),
-        *_failure_rate(question, np.ones(len(left), bool)),
-        *(_failure_rate(question, left) if rejected.any() else (np.nan,) * 3),
+        *question.rate_interval(np.ones(len(left), bool)),
+        *(question.rate_interval(left) if rejected.any() else (np.nan,) * 3),
         "" if rejected.any() else "no image can be told to be among the worst tenth",
     )
     each_image = Features({}, images, images, [])
@@ -181,8 +180,3 @@ def reject_worst(
     who = replace(question, features=each_image, rows=rows, in_a=kept, subject=subject[images])
     whom = group_rates(levels, who, ordered=True)[RATE_COLUMNS]
     return pd.DataFrame([effect], columns=REJECTION_COLUMNS), whom if rejected.any() else whom[:0]
-
-
-def _failure_rate(question: Question, used: Flags) -> Interval:
-    subject = question.subject[used]
-    return rate_interval(np.bincount(subject, ~question.in_a[used]), np.bincount(subject))

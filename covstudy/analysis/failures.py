@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
-from scipy import special
 
-from covstudy.analysis.intervals import TAIL, rate_interval
+from covstudy.analysis.intervals import jeffreys_low, rate_interval
 from covstudy.analysis.pairs import a_row_of_each, keys_of
 from covstudy.analysis.questions import Failure, Question
 from covstudy.arrays import Flags, Floats, Indices, Positions
@@ -144,6 +143,6 @@ def _hardest_first(table: pd.DataFrame) -> pd.DataFrame:
     """
     table = table[table["failures"] > 0]
     rate, trials = table["failures"] / table["pairs"], table["trials"]
-    low = special.betaincinv(rate * trials + 0.5, (1 - rate) * trials + 0.5, TAIL)
+    low = jeffreys_low(rate * trials, (1 - rate) * trials)
     order = np.lexsort((-table["badness"] / table["pairs"], -rate, -low))
     return table.assign(rate=rate, rate_low=low).iloc[order].drop(columns=["badness", "trials"])

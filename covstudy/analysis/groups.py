@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri
 
 from covstudy.analysis.intervals import (
     TAIL,
     Interval,
+    bonferroni_widening,
     rate_interval,
     ratio_interval,
     two_subject_rate_interval,
@@ -260,7 +260,7 @@ def _stands_out(above: Interval, below: Interval, n_comparisons: int) -> bool:
     """Tell whether two rates differ, with Bonferroni's correction for so many comparisons."""
     if not above[1]:
         return False
-    widening = ndtri(TAIL / n_comparisons) / ndtri(TAIL)
+    widening = bonferroni_widening(n_comparisons)
     if below[0]:
         ratio, low, _ = ratio_interval(above, below)
         return bool(ratio * (low / ratio) ** widening > 1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from covstudy.arrays import Floats
+from covstudy.arrays import Flags, Floats, Indices
 
 TAIL = 0.025
 LEAST_CAP = 20
@@ -34,6 +34,11 @@ def rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
     exchangeable = between / subjects + (rate * (1 - rate) - between) / total
     variance = max(_sandwich(events, trials), exchangeable)
     return _interval(rate, variance, degrees_of_freedom(share), subjects, subjects, total)
+
+
+def flagged_rate_interval(flags: Flags, subject: Indices) -> Interval:
+    """Return the `rate_interval` of the flagged rows, given each row's subject."""
+    return rate_interval(np.bincount(subject, flags), np.bincount(subject))
 
 
 def uncapped_rate_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
@@ -89,12 +94,37 @@ def ratio_interval(above: Interval, below: Interval, among: int = 2) -> Interval
     """
     if not (above[0] and below[0]):
         return np.nan, np.nan, np.nan
-    widening = special.ndtri(TAIL / math.comb(among, 2)) / special.ndtri(TAIL)
+    widening = bonferroni_widening(math.comb(among, 2))
     with np.errstate(divide="ignore", over="ignore"):  # A lower limit may be zero.
         margins_above, margins_below = (np.log(np.divide(r[1:], r[0])) for r in (above, below))
         down, up = np.exp(widening * np.hypot(margins_above, margins_below[::-1]))
     ratio = above[0] / below[0]
     return ratio, float(ratio / down), float(ratio * up)
+
+
+def bonferroni_widening(n_comparisons: int) -> float:
+    """Return by what factor normal margins must grow to hold in so many comparisons at once."""
+    return float(special.ndtri(TAIL / n_comparisons) / special.ndtri(TAIL))
+
+
+def with_chance_of_threshold(missed: Interval, lenient: float, strict: float) -> Interval:
+    """Widen the interval of a rate of misses, because its threshold came from a sample too.
+
+    `lenient` and `strict` are the rates at the two ends of the threshold's own interval. Their
+    distances from the rate add in squares to its margins.
+    """
+    rate, low, high = missed
+    down, up = math.hypot(rate - low, rate - lenient), math.hypot(high - rate, strict - rate)
+    return rate, max(rate - down, 0.0), min(rate + up, 1.0)
+
+
+def jeffreys_low(events: ArrayLike, others: ArrayLike) -> Floats:
+    """Return the lower 95% Jeffreys limit of a rate, from its events and its other trials."""
+    return special.betaincinv(np.add(events, 0.5), np.add(others, 0.5), TAIL)
+
+
+def as_columns(name: str, interval: Interval) -> dict[str, float]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
 
 
 def degrees_of_freedom(share: Floats) -> Any:

@@ -5,11 +5,10 @@ A comparison that is scored alike in both directions counts once.
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from covstudy.analysis.evidence import Impostors
 from covstudy.analysis.failures import MAX_IMAGES_PER_SUBJECT, N_HARDEST
-from covstudy.analysis.intervals import TAIL
+from covstudy.analysis.intervals import jeffreys_low
 from covstudy.analysis.non_mated import Halves
 from covstudy.analysis.pairs import unordered_keys
 from covstudy.analysis.stacking import stack
@@ -86,9 +85,7 @@ def attracting_images(halves: Halves, subject: Indices, images: pd.DataFrame) ->
     """
     table = stack(_per_image(*half, subject) for half in halves)
     events, rate = table["subjects_matched"], table["false_matches"] / table["comparisons"]
-    table = table.assign(
-        rate=rate, rate_low=special.betaincinv(events + 0.5, events / rate - events + 0.5, TAIL)
-    )
+    table = table.assign(rate=rate, rate_low=jeffreys_low(events, events / rate - events))
     table = table[(events > 1) & (table["rate_low"] > table.pop("fmr"))]
     table = table.sort_values("rate_low", ascending=False, kind="stable")
     table = table.groupby(subject[table["image"]]).head(MAX_IMAGES_PER_SUBJECT).head(N_HARDEST)

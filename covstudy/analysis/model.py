@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.features import Features, Key
-from covstudy.analysis.intervals import Interval, rate_interval
+from covstudy.analysis.intervals import Interval, flagged_rate_interval
 from covstudy.analysis.logistic import Model, Setting, fit, needed_predictors, predict, tune
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import Cells, clustered_test, midranks
@@ -161,6 +161,6 @@ def _calibration(probability: Floats, in_b: Flags, subject: Indices) -> pd.DataF
     rows = []
     for number in np.unique(bins):
         own = bins == number
-        observed = rate_interval(np.bincount(subject[own], in_b[own]), np.bincount(subject[own]))
+        observed = flagged_rate_interval(in_b[own], subject[own])
         rows.append((own.sum(), probability[own].mean(), *observed))
     return pd.DataFrame(rows, columns=CALIBRATION_COLUMNS)

@@ -14,7 +14,12 @@ import pandas as pd
 
 import bic
 from covstudy.about import About
-from covstudy.analysis.intervals import Interval, rate_interval
+from covstudy.analysis.intervals import (
+    Interval,
+    as_columns,
+    flagged_rate_interval,
+    with_chance_of_threshold,
+)
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.arrays import Flags, Floats, Indices
 from covstudy.scales import Scale, scales_in
@@ -79,23 +84,21 @@ class Searches:
         """Return the FNIR at a target FPIR, allowing for the chance in the threshold too.
 
         The threshold might as well have been one of those that reach the ends of the FPIR's
-        interval. What that does to the FNIR adds in squares to the margins at a fixed threshold.
+        interval.
         """
         thresholds = self.thresholds(fpir)
-        rate, low, high = self.fnir(thresholds)
+        fnir = self.fnir(thresholds)
         _, least, most = replace(self, counted=np.ones_like(self.counted)).fpir(thresholds)
         if np.isnan(least):
-            return rate, np.nan, np.nan
+            return fnir[0], np.nan, np.nan
         # Past the closest stranger and the farthest, nothing shows where the threshold lies.
         strict = self.fnir(self.thresholds(least))[0] if least * self.n_strangers >= 1 else 1
         lenient = self.fnir(self.thresholds(most) if most < 1 else thresholds + np.inf)[0]
-        below, above = np.hypot([rate - low, high - rate], [rate - lenient, strict - rate])
-        return rate, float(np.maximum(rate - below, 0)), float(np.minimum(rate + above, 1))
+        return with_chance_of_threshold(fnir, lenient, strict)
 
     def _rate(self, events: Flags, among: Flags) -> Interval:
         among = among & self.counted
-        subject = self.subject[among]
-        return rate_interval(np.bincount(subject, events[among]), np.bincount(subject))
+        return flagged_rate_interval(events[among], self.subject[among])
 
 
 def open_set_tables(
@@ -132,8 +135,8 @@ def _points(searches: Searches, own: Floats, scale: Scale) -> pd.DataFrame:
         return {
             "target_fpir": target,
             "score": score,
-            **dict(zip(("fpir", "fpir_low", "fpir_high"), searches.fpir(thresholds), strict=True)),
-            **dict(zip(("fnir", "fnir_low", "fnir_high"), fnir, strict=True)),
+            **as_columns("fpir", searches.fpir(thresholds)),
+            **as_columns("fnir", fnir),
             "strangers": (searches.counted & ~searches.enrolled).sum(),
             "enrolled": (searches.counted & searches.enrolled).sum(),
         }

@@ -12,13 +12,18 @@ import pandas as pd
 from covstudy.analysis.criteria import FEW_FALSE_MATCHES
 from covstudy.analysis.decisions import Decided
 from covstudy.analysis.evidence import Evidence, Impostors
-from covstudy.analysis.intervals import Interval, two_subject_rate_interval, uncapped_rate_interval
+from covstudy.analysis.intervals import (
+    Interval,
+    as_columns,
+    two_subject_rate_interval,
+    uncapped_rate_interval,
+    with_chance_of_threshold,
+)
 from covstudy.analysis.pairs import unordered_keys
 from covstudy.analysis.stacking import stack
 from covstudy.arrays import Floats
 from covstudy.scales import scales_in
 
-UNKNOWN: Interval = (np.nan, np.nan, np.nan)
 ONLY_A_BOUND = "the target allows no false match, so there is only a lower bound"
 THRESHOLD_AS_GIVEN = "the interval leaves out the threshold's own chance"
 
@@ -115,18 +120,18 @@ def _points(
             note = THRESHOLD_AS_GIVEN
         elif not np.isnan(target) and whole.impostors:
             _, *reach = fmr if errors is whole else whole.fmr(threshold)
-            fnmr = _with_chance_of_threshold(fnmr, errors.mated, whole.impostors, reach)
+            fnmr = _at_uncertain_fmr(fnmr, errors.mated, whole.impostors, reach)
             if not whole.impostors.allowed(target):
                 fnmr, note = (np.nan, fnmr[1], 1.0), ONLY_A_BOUND
-        is_exact = counted is not None or not errors.impostors
-        is_exact = is_exact or bool(errors.impostors and errors.impostors.is_exact_at(threshold))
+        kept = errors.impostors
+        is_exact = counted is not None or kept is None or kept.is_exact_at(threshold)
         return {
             "matcher": errors.matcher,
             "half": errors.half,
             "target_fmr": target,
             "score": threshold,
-            **dict(zip(("fmr", "fmr_low", "fmr_high"), fmr, strict=True)),
-            **dict(zip(("fnmr", "fnmr_low", "fnmr_high"), fnmr, strict=True)),
+            **as_columns("fmr", fmr),
+            **as_columns("fnmr", fnmr),
             "mated": len(errors.mated) // errors.directions,
             "impostors": n_impostors,
             "chosen": 0,
@@ -146,25 +151,24 @@ def _decades(impostors: Impostors) -> list[float]:
     return [target for target in targets if impostors.allowed(target) >= FEW_FALSE_MATCHES]
 
 
-def _with_chance_of_threshold(
+def _at_uncertain_fmr(
     fnmr: Interval, mated: Floats, impostors: Impostors, reach: Sequence[float]
 ) -> Interval:
     """Widen the interval by how far the FNMR moves within `reach`, the two limits of the FMR."""
-    rate, low, high = fnmr
+    rate, low, _ = fnmr
     if np.isnan([*reach, low]).any():
         return rate, np.nan, np.nan
     strict, lenient = (
         np.mean(mated > (impostors.threshold(fmr) if fmr < 1 else np.inf)) for fmr in reach
     )
-    down, up = math.hypot(rate - low, rate - lenient), math.hypot(high - rate, strict - rate)
-    return rate, max(rate - down, 0.0), min(rate + up, 1.0)
+    return with_chance_of_threshold(fnmr, lenient, strict)
 
 
 def pooled_fnmr(points: pd.DataFrame) -> Interval:
     """Join the halves' FNMRs. Their subjects differ, so their margins add in squares."""
     points = points[points["mated"] > 0]
     if points.empty:
-        return UNKNOWN
+        return np.nan, np.nan, np.nan
     share = points["mated"].to_numpy() / points["mated"].sum()
     rate, low, high = points[["fnmr", "fnmr_low", "fnmr_high"]].to_numpy(float).T
     if np.isnan(rate).any():

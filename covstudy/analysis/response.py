@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.intervals import Interval, rate_interval
+from covstudy.analysis.intervals import Interval, flagged_rate_interval
 from covstudy.analysis.stacking import per_matcher
 from covstudy.arrays import Flags, Indices
 
@@ -49,9 +49,8 @@ def rise_interval(failed_before: Flags, failed_after: Flags, subject: Indices) -
     has an interval clustered by subject, which stays wide where no pair turned; the variance of the
     differences would be zero there. Their margins add as in Zou and Donner (2008).
     """
-    trials = np.bincount(subject)
     (worse, worse_low, worse_high), (better, better_low, better_high) = (
-        rate_interval(np.bincount(subject, turned), trials)
+        flagged_rate_interval(turned, subject)
         for turned in (failed_after & ~failed_before, failed_before & ~failed_after)
     )
     # No pair turns both ways, so the two rates have a multinomial's negative correlation.
@@ -98,7 +97,7 @@ def least_rise_high(subject: Indices) -> float:
 
 
 def _clean(outcomes: Outcomes, subject: Indices) -> pd.DataFrame:
-    rate = rate_interval(np.bincount(subject, ~outcomes.success[0]), np.bincount(subject))
+    rate = flagged_rate_interval(~outcomes.success[0], subject)
     return pd.DataFrame([(*rate, outcomes.fmr[0])], columns=["rate", "low", "high", "fmr"])
 
 

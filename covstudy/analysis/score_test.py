@@ -4,7 +4,13 @@ import numpy as np
 from scipy.special import stdtr
 
 from covstudy.analysis.intervals import degrees_of_freedom
-from covstudy.analysis.significance import MIN_SUBJECTS, Cells, midranks, p_of_products
+from covstudy.analysis.significance import (
+    MIN_SUBJECTS,
+    Cells,
+    midranks,
+    p_of_products,
+    variance_of_means,
+)
 from covstudy.arrays import Floats, Indices
 
 
@@ -51,9 +57,7 @@ def score_test(ranks: Floats, cells: Cells, score: Indices) -> dict[str, Floats]
     total, share = xy.sum(axis=1), yy / yy.sum(axis=1, keepdims=True)
     sandwich = ((xy - share * total[:, None]) ** 2 / (1 - share)).sum(axis=1)
     n_subjects, means = (n > 0).sum(axis=1), sum_x / n
-    centre = np.nansum(means, axis=1) / n_subjects
-    spread = np.nansum((means - centre[:, None]) ** 2, axis=1) / (n_subjects - 1)
-    exchange = spread * (sum_y**2).sum(axis=1)
+    exchange = variance_of_means(means, n_subjects) * (sum_y**2).sum(axis=1)
     size = np.where(total == 0, np.nan, np.abs(total))
     overall = 2 * np.maximum(
         stdtr(degrees_of_freedom(share), -np.nan_to_num(size / np.sqrt(sandwich))),

@@ -182,9 +182,7 @@ def _difference_in_mean_rank(
 
     per_subject = counts.sum(axis=0)
     n_subjects = (per_subject > 0).sum(axis=1)
-    subject_means = rank_sums.sum(axis=0) / per_subject
-    centre = np.nansum(subject_means, axis=1) / n_subjects
-    spread = np.nansum((subject_means - centre[:, None]) ** 2, axis=1) / (n_subjects - 1)
+    spread = variance_of_means(rank_sums.sum(axis=0) / per_subject, n_subjects)
     exchange = np.sqrt(spread * ((share[0] - share[1]) ** 2).sum(axis=1))
 
     total, smaller = n.sum(axis=0)[:, 0], n.min(axis=0)[:, 0]
@@ -197,6 +195,12 @@ def _difference_in_mean_rank(
     errors = np.stack([sandwich, exchange, pooled])
     freedoms = np.stack([freedom, n_subjects - 1, n_subjects - 1])
     return difference, errors, freedoms
+
+
+def variance_of_means(means: Floats, n_subjects: NDArray) -> Floats:
+    """Return the variance among each row's subjects. One without pairs has NaN for a mean."""
+    centre = np.nansum(means, axis=1) / n_subjects
+    return np.nansum((means - centre[:, None]) ** 2, axis=1) / (n_subjects - 1)
 
 
 def _largest_p(difference: Floats, errors: Floats, freedoms: Floats) -> Floats:

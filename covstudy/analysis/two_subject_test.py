@@ -10,6 +10,7 @@ from covstudy.analysis.significance import (
     most_cautious,
     ranks_and_ties,
     unless_untestable,
+    variance_of_means,
 )
 from covstudy.arrays import Flags, Floats, Indices
 
@@ -112,8 +113,7 @@ def _from_cells(
 
     imbalance = ((counts[0] / n[0] - counts[1] / n[1]) ** 2).sum(axis=1)
     n_subjects, means = (counts[0] > 0).sum(axis=1), rank_sums[0] / counts[0]
-    centre = np.nansum(means, axis=1) / n_subjects
-    exchange = np.nansum((means - centre[:, None]) ** 2, axis=1) / (n_subjects - 1) * imbalance
+    exchange = variance_of_means(means, n_subjects) * imbalance
 
     # Each of a pair's two subjects can account for at most half of its variance.
     variance = squares / total - (cell_sums.sum(axis=1) / total) ** 2

@@ -7,6 +7,7 @@ import pandas as pd
 from covstudy.about import About, Gate
 from covstudy.analysis.comparison import FMR_TOLERANCE
 from covstudy.analysis.evidence_files import Tables
+from covstudy.analysis.intervals import as_columns
 from covstudy.analysis.operating_points import pooled_fnmr
 from covstudy.errors import InputError
 
@@ -17,7 +18,7 @@ def with_verdicts(about: About, tables: Tables, margin: float | None) -> About:
     if "operating_points" in tables:
         chosen = tables["operating_points"].query("chosen == 1")
         for name, points in chosen.groupby("matcher"):
-            rates = dict(zip(("fnmr", "fnmr_low", "fnmr_high"), pooled_fnmr(points), strict=True))
+            rates = as_columns("fnmr", pooled_fnmr(points))
             added["failure", name] = rates | {"acquired": points["mated"].sum()}
     for row in tables.get("comparison", pd.DataFrame()).to_dict("records"):
         added["versus", row["first"], row["second"]] = {"verdict": row["verdict"]}
