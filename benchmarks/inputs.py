@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 import bic
 import covstudy
 from benchmarks.cases import ABSENT
-from covstudy import store
+from covstudy import table_files
 from covstudy.cache import cache_folder
 from covstudy.imagestats import Job, Measurement, Recipe, measure_batch
 from covstudy.imagestats.alignment import align
@@ -121,7 +121,7 @@ def scores(n_images: int) -> None:
     probe, target = np.nonzero(~np.eye(n_images, dtype=bool))
     similarity = -bic.vector_scorer(vectors, vectors)(slice(None))[probe, target].astype(float)
     columns = {"probe": names[probe], "target": names[target], "score": similarity.round(6)}
-    store.write_table([pd.DataFrame(columns)], Path("scores.csv"))
+    table_files.write_table([pd.DataFrame(columns)], Path("scores.csv"))
 
 
 def vectors(n_images: int) -> None:

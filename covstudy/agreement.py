@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covstudy.arrays import Flags
+from covstudy.arrays import Flags, Tables
 from covstudy.compact import narrowest, positions
-from covstudy.store import Tables
 
 LISTS_OF_IMAGES = (
     *("pairs", "condition_examples", "hardest_images", "hardest_pairs", "suspects"),

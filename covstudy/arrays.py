@@ -1,6 +1,7 @@
-"""The kinds of array that the stages hand each other."""
+"""The kinds of array and table that the stages hand each other."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -9,6 +10,9 @@ Indices = NDArray[np.intp]
 # Indices in a type as narrow as a byte, perhaps unsigned. They serve to index and to compare, but
 # arithmetic on them wraps around without a warning: widen them first.
 Positions = NDArray[np.integer]
+
+Arrays = dict[str, np.ndarray]  # By their names in `evidence.npz`.
+Tables = dict[str, pd.DataFrame]  # By the names of their files, without the extension.
 
 
 def spread(values: NDArray, where: Flags | Positions | slice, size: int) -> Floats:

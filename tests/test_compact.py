@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import covstudy
-from covstudy import compact, store
+from covstudy import compact, table_files
 from covstudy.analysis.pairs import keys_of
 from covstudy.compact import narrowest, positions, shared_names, shares_names, sums
 
@@ -26,8 +26,8 @@ def test_results_depend_neither_on_the_stretches_nor_on_the_form(criterion, monk
     assert len(whole.pairs) > 1000  # Now it is plain.
     plain = covstudy.analyze(whole)
     monkeypatch.setattr(compact, "STRETCH", 97)
-    monkeypatch.setattr(store, "BLOCK_BYTES", 2**14)
-    monkeypatch.setattr(store, "LONGEST_LINE_OF_PAIRS", 2**12)
+    monkeypatch.setattr(table_files, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(table_files, "LONGEST_LINE_OF_PAIRS", 2**12)
     run(out=tmp_path / "study", **criterion)
     for other in (plain, covstudy.analyze(tmp_path / "study")):
         for name, table in whole.tables.items():

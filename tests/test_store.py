@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import covstudy
-from covstudy import InputError, store
+from covstudy import InputError, store, table_files
 
 ODD = [
     "",
@@ -67,7 +67,7 @@ def test_text_reads_back_exactly(round_trip, name, cells, dtype):
 
 
 def test_a_table_longer_than_a_block_reads_back(round_trip, monkeypatch):
-    monkeypatch.setattr(store, "BLOCK_ROWS", 2)
+    monkeypatch.setattr(table_files, "BLOCK_ROWS", 2)
     table = pd.DataFrame({"text": [None, None, "a", "=b", "c"], "number": range(5)})
     pd.testing.assert_frame_equal(round_trip(table), table)
 
@@ -75,12 +75,12 @@ def test_a_table_longer_than_a_block_reads_back(round_trip, monkeypatch):
 def test_text_that_begins_like_a_formula_is_written_behind_an_apostrophe(tmp_path):
     cells = ["=1+1", "+a", "-a", "@a", "'a", "a=b"]
     table = pd.DataFrame({"=text": cells, "level": pd.Categorical(cells), "number": -1.5})
-    store.write_table([table], tmp_path / "table.csv")
+    table_files.write_table([table], tmp_path / "table.csv")
     header, *rows = csv.reader((tmp_path / "table.csv").read_text().splitlines())
     assert header == ["'=text", "level", "number"]
     assert rows == [[cell, cell, "-1.5"] for cell in ["'=1+1", "'+a", "'-a", "'@a", "''a", "a=b"]]
 
-    store.write_table([table], tmp_path / "table.parquet")
+    table_files.write_table([table], tmp_path / "table.parquet")
     assert pd.read_parquet(tmp_path / "table.parquet")["=text"].tolist() == cells
 
 

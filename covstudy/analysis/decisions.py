@@ -17,11 +17,11 @@ from covstudy.analysis.criteria import (
     criterion_in,
 )
 from covstudy.analysis.evidence import Evidence
-from covstudy.analysis.evidence_files import Arrays, Tables, in_order_of_evidence, stored_evidence
+from covstudy.analysis.evidence_files import in_order_of_evidence, stored_evidence
 from covstudy.analysis.pairs import mirrors, sample_per_subject
 from covstudy.analysis.settings import Analysis
 from covstudy.analysis.subsets import passing
-from covstudy.arrays import Flags
+from covstudy.arrays import Arrays, Flags, Tables
 from covstudy.compact import shares_names, with_columns
 from covstudy.errors import InputError
 from covstudy.kinds import belongs_to_subjects

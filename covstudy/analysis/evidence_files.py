@@ -9,12 +9,10 @@ import pandas as pd
 
 from covstudy.analysis.evidence import ESTIMATED, Evidence, Impostors, Scored
 from covstudy.analysis.pairs import keys_of
-from covstudy.arrays import spread
+from covstudy.arrays import Arrays, Tables, spread
 from covstudy.compact import narrowest, positions, shared_names
 from covstudy.errors import InputError
 
-Arrays = dict[str, np.ndarray]
-Tables = dict[str, pd.DataFrame]
 ROLES = ("is_probe", "in_gallery", "is_template")
 
 

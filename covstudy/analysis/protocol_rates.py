@@ -3,9 +3,9 @@
 import numpy as np
 
 from covstudy.analysis.decisions import Decided
-from covstudy.analysis.evidence_files import Tables
 from covstudy.analysis.folds import fold_tables
 from covstudy.analysis.open_set import open_set_tables
+from covstudy.arrays import Tables
 
 
 def protocol_rates(decided: Decided) -> Tables:

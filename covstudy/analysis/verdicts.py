@@ -6,9 +6,9 @@ import pandas as pd
 
 from covstudy.about import About, Gate
 from covstudy.analysis.comparison import FMR_TOLERANCE
-from covstudy.analysis.evidence_files import Tables
 from covstudy.analysis.intervals import as_columns
 from covstudy.analysis.operating_points import pooled_fnmr
+from covstudy.arrays import Tables
 from covstudy.errors import InputError
 
 

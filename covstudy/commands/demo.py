@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from covstudy import arguments as a
-from covstudy import folders, store
+from covstudy import folders, table_files
 from covstudy.analysis.covariates import column_of
 from covstudy.analysis.features import DIFFERENCE_VIEWS
 from covstudy.analysis.significance import ALPHA
@@ -31,7 +31,7 @@ def demo(
         a.at_least(4, "--subjects", subjects), a.at_least(0, "--seed", seed), cliff=True
     )
     faces = a.local_path(out) / "faces"
-    listing = partial(store.write_table, [pd.DataFrame(rows)])
+    listing = partial(table_files.write_table, [pd.DataFrame(rows)])
     folders.publish(faces, {**pictures, "faces.csv": listing})
 
     study = run(faces / "faces.csv", faces=True, seed=seed, jobs=jobs, quiet=quiet)

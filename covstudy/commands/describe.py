@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy import arguments as a
-from covstudy import files, store
+from covstudy import files, table_files
 from covstudy.destinations import check_table_file
 from covstudy.imagestats.describing import margins
 from covstudy.imagestats.measurements import measure_images
@@ -69,7 +69,7 @@ def describe(
         page = samples_page(
             excess, words, list(names["image"]), portraits.cut, table=path.name, model=MODEL
         )
-        store.save_table([table], path)
+        table_files.save_table([table], path)
         files.replace_file(path.with_suffix(".html"), page.encode(errors="replace"))
         log.warning(f"A model set these flags. Check them by eye in {path.with_suffix('.html')}")
     return table

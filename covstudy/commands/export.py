@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy import arguments as a
-from covstudy import store
+from covstudy import table_files
 from covstudy.analysis.features import THESIS_VIEWS, VIEWS
 from covstudy.compact import widened
 from covstudy.destinations import check_table_file
@@ -27,7 +27,7 @@ def export(study: Study | a.Location, out: a.Location | None = None) -> pd.DataF
     if out is None:
         return pd.concat(_wide_blocks(study))
     check_table_file(out)
-    store.save_table(_wide_blocks(study), a.local_path(out))
+    table_files.save_table(_wide_blocks(study), a.local_path(out))
     return None
 
 

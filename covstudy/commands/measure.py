@@ -5,7 +5,7 @@ import logging
 import pandas as pd
 
 from covstudy import arguments as a
-from covstudy import store
+from covstudy import table_files
 from covstudy.destinations import check_table_file
 from covstudy.imagestats.measurements import images_table, measure_images
 from covstudy.imagestats.recipes import BUILT_IN, make_recipe, measured_names
@@ -49,5 +49,5 @@ def measure(
     table, _ = images_table(dataset.take(measured.usable), measured.take(measured.usable))
     table = with_short_names(table)
     if out is not None:
-        store.save_table([table], a.local_path(out))
+        table_files.save_table([table], a.local_path(out))
     return table

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy import arguments as a
-from covstudy import inputs, store
+from covstudy import inputs, table_files
 from covstudy.analysis import logistic
 from covstudy.analysis.covariates import column_of, predictor_named
 from covstudy.commands.diagnose import MODEL_FORMAT
@@ -101,7 +101,7 @@ def predict(
         table = table.assign(**{f"{question}.probability": probability})
     table = with_short_names(table, () if seen.is_table else study.images["image"])
     if out is not None:
-        store.save_table([table], a.local_path(out))
+        table_files.save_table([table], a.local_path(out))
     return table
 
 
