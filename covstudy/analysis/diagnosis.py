@@ -1,11 +1,12 @@
 """Everything that `covstudy diagnose` adds to a study, as tables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from bic import Map
 from covstudy.analysis.choice import choose_matcher
 from covstudy.analysis.discard import discard_curves, image_risk, reject_worst, risk_table
 from covstudy.analysis.features import Key
@@ -13,7 +14,7 @@ from covstudy.analysis.logistic import Model
 from covstudy.analysis.model import fit_model
 from covstudy.analysis.odds import odds_ratios
 from covstudy.analysis.questions import Question, Versus
-from covstudy.analysis.stacking import stack
+from covstudy.analysis.stacking import stack, with_first_column
 
 N_SINGLE_PREDICTORS = 3
 
@@ -29,7 +30,7 @@ def diagnose(
     *,
     images_are_rows: bool,
     seed: int,
-    map: Callable[..., Iterable] = map,
+    map: Map = map,
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Model]]:
     """Return the tables by file stem, and the model of each question that has one.
 
@@ -76,5 +77,5 @@ def diagnose(
             )
             tables["risk"] = risk_table(question, per_image, names)
         for stem, table in tables.items():
-            parts[stem].append(table.assign(question=question.name)[["question", *table]])
+            parts[stem].append(with_first_column(table, "question", question.name))
     return {stem: stack(tables) for stem, tables in parts.items()}, models

@@ -1,11 +1,12 @@
 """What discarding the worst pairs or images would gain, and whom it would cost."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from bic import Map
 from covstudy.analysis.features import Features, Key
 from covstudy.analysis.groups import RATE_COLUMNS, group_rates
 from covstudy.analysis.model import fit_model
@@ -53,7 +54,7 @@ def image_risk(
     keys: Sequence[Key],
     *,
     seed: int,
-    map: Callable[..., Iterable] = map,
+    map: Map = map,
 ) -> Floats:
     """Return, by position, the chance that a pair fails given this one image's values alone.
 

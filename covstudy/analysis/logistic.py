@@ -169,8 +169,7 @@ def _ranks(
 
 
 def _zero_if_missing(values: NDArray) -> NDArray:
-    values[np.isnan(values)] = 0
-    return values
+    return np.where(np.isnan(values), 0, values)
 
 
 def _design(terms: Sequence[_Term], n_rows: int) -> NDArray[np.float32]:

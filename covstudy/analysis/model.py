@@ -1,19 +1,18 @@
 """The failure model, judged only on subjects that it was not fitted on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from bic import Map
 from covstudy.analysis.features import Features, Key
 from covstudy.analysis.intervals import Interval, flagged_rate_interval
 from covstudy.analysis.logistic import Model, Setting, fit, needed_predictors, predict, tune
 from covstudy.analysis.questions import Question
 from covstudy.analysis.significance import Cells, clustered_test, midranks
 from covstudy.arrays import Flags, Floats, Indices
-
-__all__ = ["FittedModel", "fit_model", "needed_predictors", "predict"]
 
 N_FOLDS = 5
 N_ROC_POINTS = 101
@@ -67,7 +66,7 @@ def fit_model(
     keys: Sequence[Key],
     *,
     seed: int,
-    map: Callable[..., Iterable] = map,
+    map: Map = map,
 ) -> FittedModel:
     """Fit and cross-validate the probability of group B, from the predictors in `keys`."""
     features, rows, in_b = question.features, question.rows, ~question.in_a

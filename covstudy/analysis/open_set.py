@@ -20,7 +20,7 @@ from covstudy.analysis.intervals import (
     flagged_rate_interval,
     with_chance_of_threshold,
 )
-from covstudy.analysis.stacking import per_matcher, stack
+from covstudy.analysis.stacking import per_matcher, stack, with_first_column
 from covstudy.arrays import Flags, Floats, Indices
 from covstudy.scales import Scale, scales_in
 
@@ -125,7 +125,7 @@ def open_set_per_probe_set(about: About, table: pd.DataFrame) -> dict[str, pd.Da
     parts = defaultdict(list)
     for name, searches in table.groupby("probe_set", sort=False):
         for kind, rates in open_set_tables(about, searches, {}).items():
-            parts[kind].append(rates.assign(probe_set=name)[["probe_set", *rates]])
+            parts[kind].append(with_first_column(rates, "probe_set", name))
     return {kind: stack(of_sets) for kind, of_sets in parts.items()}
 
 

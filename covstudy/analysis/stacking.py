@@ -7,8 +7,11 @@ import pandas as pd
 
 
 def per_matcher(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    table = stack(table.assign(matcher=name) for name, table in tables.items())
-    return table[["matcher", *table.columns.drop("matcher")]]
+    return stack(with_first_column(table, "matcher", name) for name, table in tables.items())
+
+
+def with_first_column(table: pd.DataFrame, column: str, value: str) -> pd.DataFrame:
+    return table.assign(**{column: value})[[column, *(name for name in table if name != column)]]
 
 
 def stack(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:

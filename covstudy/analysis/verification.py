@@ -9,7 +9,7 @@ import bic
 from covstudy.analysis.criteria import Decision
 from covstudy.analysis.evidence import ESTIMATED, Evidence, Impostors
 from covstudy.analysis.groups import FalseMatchTally
-from covstudy.analysis.stacking import stack
+from covstudy.analysis.stacking import stack, with_first_column
 
 Decisions = Mapping[str, Decision]
 
@@ -20,7 +20,7 @@ def thresholds(evidence: Evidence, decisions: Decisions) -> pd.DataFrame | None:
     `sampled` marks an EER, and `estimated` an FMR, that comes from a sample of the comparisons.
     """
     rows = []
-    for matcher, half, threshold in _operating_points(decisions):
+    for matcher, half, threshold in _each_threshold(decisions):
         mated, impostors = evidence.mated(matcher, half), evidence.impostors(matcher, half)
         n_mated = int((evidence.half == half).sum())
         row = {
@@ -42,7 +42,7 @@ def thresholds(evidence: Evidence, decisions: Decisions) -> pd.DataFrame | None:
                 "fmr": impostors.fmr(threshold),
                 "eer": eer,
                 "impostors": impostors.n_directed,
-                "sampled": int(not impostors.is_exact_at(_near(eer, impostors))),
+                "sampled": int(not impostors.is_exact_at(_threshold_near(eer, impostors))),
                 "estimated": int(not impostors.is_exact_at(threshold)),
             }
         counted = evidence.counted_rows("thresholds", matcher=matcher, half=half)
@@ -52,13 +52,13 @@ def thresholds(evidence: Evidence, decisions: Decisions) -> pd.DataFrame | None:
     return pd.DataFrame(rows) if rows else None
 
 
-def _near(eer: float, impostors: Impostors) -> float:
+def _threshold_near(eer: float, impostors: Impostors) -> float:
     return impostors.threshold(eer) if eer < 1 else np.inf
 
 
 def det_curves(evidence: Evidence, decisions: Decisions) -> pd.DataFrame | None:
     curves = []
-    for matcher, half, _ in _operating_points(decisions):
+    for matcher, half, _ in _each_threshold(decisions):
         impostors = evidence.impostors(matcher, half)
         if impostors is None:
             curves.append(evidence.counted_rows("det", matcher=matcher, half=half))
@@ -89,7 +89,7 @@ def false_match_rates(
             for impostors, threshold in halves:
                 tally_kept(tally, impostors, threshold)
             rates = tally.rates() if is_exact else tally.rates().assign(note=ESTIMATED)
-            tables.append(rates.assign(matcher=matcher)[["matcher", *rates]])
+            tables.append(with_first_column(rates, "matcher", matcher))
     return stack(tables) if tables else None
 
 
@@ -107,7 +107,7 @@ def gives_exact_rates(impostors: Impostors, threshold: float) -> bool:
     return impostors.is_complete or (impostors.is_exact_at(threshold) and len(impostors.probes) > 0)
 
 
-def _operating_points(decisions: Decisions) -> Iterator[tuple[str, int, float]]:
+def _each_threshold(decisions: Decisions) -> Iterator[tuple[str, int, float]]:
     for matcher, decision in decisions.items():
         for half, threshold in enumerate(decision.thresholds):
             yield matcher, half, threshold

@@ -29,9 +29,9 @@ from covstudy.matching.matchers import (
     frames_of,
 )
 from covstudy.matching.planning import taking_part, without_unusable
+from covstudy.matching.protocol_tables import protocol_tables
 from covstudy.matching.record import record
 from covstudy.matching.training import get_ready, training_set
-from covstudy.matching.trials import trial_tables
 from covstudy.render.false_matches import confused_images
 from covstudy.render.sections import images_shown
 from covstudy.study import Study, saved
@@ -126,8 +126,8 @@ def run(
         about["counts"]["left_out"] = n_left_out
         table, about["measured"] = images_table(dataset, measured)
         about["metadata"] = list(dataset.metadata)
-        trials = trial_tables(dataset, ready, evidence, workers)
-        study = Study.of(about, {"images": table, "skipped": dataset.skipped, **trials}, evidence)
+        further = protocol_tables(dataset, ready, evidence, workers)
+        study = Study.of(about, {"images": table, "skipped": dataset.skipped, **further}, evidence)
         study = study.analysed(analysis, workers)
     if faces:
         names = study.images["image"]

@@ -73,8 +73,7 @@ class Cascades:
 def find_eyes(content: Content, depth: int | None = None) -> NDArray:
     """Return (left x, left y, right x, right y) in full-size pixels, or NaN."""
     photo = decode(content, keep=480, depth=depth)
-    is_strip = max(photo.size) > 10 * min(photo.size)  # Every copy of it would be vast.
-    face = None if is_strip else _central_face(photo.pixels)
+    face = None if photo.is_strip else _central_face(photo.pixels)
     if face is None:
         return np.full(4, np.nan)
     return (face.eyes * photo.step + photo.origin).round(2).ravel()

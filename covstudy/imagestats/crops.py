@@ -18,6 +18,11 @@ def is_square(size: tuple[int, int]) -> bool:
     return max(size) <= 1.05 * min(size)
 
 
+def eyes_in_pixels(eyes: CropEyes, size: tuple[int, int]) -> NDArray:
+    """Return the two eyes' (x, y) in a crop of this width and height."""
+    return np.reshape(eyes, (2, 2)) * size - 0.5
+
+
 def usual_eyes(eyes: NDArray, sizes: NDArray) -> CropEyes:
     """Return where square crops have their eyes, unless fewer than a third of them agree on it.
 
@@ -37,7 +42,7 @@ def frame_crop(content: Content, eyes: CropEyes | None, depth: int | None) -> ND
     side = max(HEIGHT, EYE_SPAN / math.dist(eyes[:2], eyes[2:])) if eyes else HEIGHT
     photo = decode(content, keep=OVERSAMPLING * side, depth=depth)
     if eyes and is_square(photo.size):
-        return warp(photo, np.reshape(eyes, (2, 2)) * photo.size - 0.5)
+        return warp(photo, eyes_in_pixels(eyes, photo.size))
     return _resize(photo)
 
 

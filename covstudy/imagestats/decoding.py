@@ -36,6 +36,11 @@ class Photo:
     step: int = 1  # Full-size pixels to each of ours, along either axis.
     origin: tuple[float, float] = (0, 0)  # The centre of our first pixel, at full size.
 
+    @property
+    def is_strip(self) -> bool:
+        """Whether it is so long and thin that a detector's copies of it would be vast."""
+        return max(self.size) > 10 * min(self.size)
+
 
 def decode(
     content: Content,

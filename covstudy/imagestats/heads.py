@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bic import HEAD_EYES, HEAD_SIDE
 from covstudy.errors import InputError
 from covstudy.imagestats.alignment import OVERSAMPLING, resample, view_by_eyes
-from covstudy.imagestats.crops import CropEyes, is_square
+from covstudy.imagestats.crops import CropEyes, eyes_in_pixels, is_square
 from covstudy.imagestats.decoding import Content, Photo, decode, stored_size
 from covstudy.imagestats.regions import HEIGHT, LEFT_EYE, RIGHT_EYE, WIDTH
 
@@ -37,7 +37,7 @@ def frame_head(
         return _view(decode(content, OVERSAMPLING * EYE_SPAN, math.dist(*points), depth), points)
     if crop_eyes and is_square(stored_size(content)):
         photo = decode(content, OVERSAMPLING * HEAD_SIDE, depth=depth)
-        return _view(photo, np.reshape(crop_eyes, (2, 2)) * photo.size - 0.5)
+        return _view(photo, eyes_in_pixels(crop_eyes, photo.size))
     return _view(Photo(face, (WIDTH, HEIGHT)), np.array([LEFT_EYE, RIGHT_EYE]))
 
 

@@ -156,7 +156,7 @@ def measure_images(
         if np.isfinite(column := predictor.compute(landmarks)).any():
             predictors[predictor.name] = column
     predictors = predictors[[n for n in measured_names(dataset, recipe) if n in predictors]]
-    positions = _positions(landmarks)
+    positions = _landmark_table(landmarks)
     return Measurements(positions, predictors, problem, reason, digest, vectors, heads, settled)
 
 
@@ -172,8 +172,12 @@ def _with_given(found: Landmarks, dataset: Dataset, usable: Flags) -> Landmarks:
     return Landmarks(eyes, points, found.score)
 
 
-def _positions(landmarks: Landmarks) -> pd.DataFrame:
-    """A detector's nose and mouth move with its eyes onto given ones, so the row keeps its pose."""
+def _landmark_table(landmarks: Landmarks) -> pd.DataFrame:
+    """Return the eyes, nose and mouth of each image.
+
+    Where the eyes were given and the rest detected, the detected points are moved until their eyes
+    lie on the given ones. The row then has the pose that the detector saw.
+    """
     moved = moved_onto(landmarks.eyes.reshape(-1, 2, 2), landmarks.points)
     others = pd.DataFrame(moved[:, 2:].reshape(-1, 6).round(6), columns=NOSE_AND_MOUTH_COLUMNS)
     return pd.DataFrame(landmarks.eyes, columns=EYE_COLUMNS).join(others.dropna(axis=1, how="all"))
@@ -236,8 +240,8 @@ def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iter
             yield under_way[-1]
 
     n_batches = ceil(len(jobs) / size)
-    spread = workers.map("Measuring images", "processes" if many else "anywhere", n_batches)
-    for measured in spread(partial(measure_batch, recipe=recipe), batches()):
+    in_parallel = workers.map("Measuring images", "processes" if many else "anywhere", n_batches)
+    for measured in in_parallel(partial(measure_batch, recipe=recipe), batches()):
         done = zip(under_way.popleft(), measured, strict=True)
         cache.keep(
             {_cache_key(job): _as_record(new) for job, new in done if _is_worth_keeping(job, new)}

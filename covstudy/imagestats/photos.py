@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covstudy.imagestats.alignment import view_by_eyes
-from covstudy.imagestats.crops import CropEyes, is_square
+from covstudy.imagestats.crops import CropEyes, eyes_in_pixels, is_square
 from covstudy.imagestats.decoding import DepthNeeded, Photo, decode
 from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.problems import Unusable
@@ -47,7 +47,7 @@ class Face:
             if not (crop_eyes and is_square(size)):
                 scale = np.divide(size, (WIDTH, HEIGHT))
                 return cls(np.column_stack([np.diag(scale), (scale - 1) / 2]))
-            points = np.reshape(crop_eyes, (2, 2)) * size - 0.5
+            points = eyes_in_pixels(crop_eyes, size)
         return cls(view_by_eyes(Photo(photo, size), points, LEFT_EYE, EYE_SPAN))
 
     @property

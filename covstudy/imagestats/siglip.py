@@ -86,9 +86,8 @@ def load_siglip(quiet: bool) -> Iterator[Siglip]:
         if gpu := torch.accelerator.current_accelerator(check_available=True):
             network.to(gpu)
         elif torch.cpu.get_capabilities().get("avx512_bf16"):
-            network.vision_model.to(
-                torch.bfloat16
-            )  # Twice as quick there, and far slower elsewhere.
+            # Twice as quick on such processors, and far slower on others.
+            network.vision_model.to(torch.bfloat16)
         yield Siglip(network, tokenizer)
 
 

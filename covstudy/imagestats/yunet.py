@@ -73,8 +73,7 @@ class YuNet:
     def find(self, content: Content, depth: int | None, eyes: NDArray | None = None) -> Detection:
         if eyes is None:
             photo = decode(content, keep=_SIDES[-1], depth=depth)
-            is_strip = max(photo.size) > 10 * min(photo.size)
-            face = NO_DETECTION if is_strip else self._central_face(photo.pixels)
+            face = NO_DETECTION if photo.is_strip else self._central_face(photo.pixels)
         else:
             given = eyes.reshape(2, 2)
             photo = decode(content, _CLOSE_UP_SPAN, math.dist(*given), depth)

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
+from covstudy.inputs.columns import without_unused_levels
 from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import (
     UNMATCHED,
@@ -83,8 +84,7 @@ def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd
     )
     wanted: NDArray = np.arange(len(listing_images)) if key.unit == "images" else subjects.codes
     aligned = covariates.iloc[rows[first]].set_axis(targets[first]).reindex(wanted)
-    for column in aligned.select_dtypes("category"):
-        aligned[column] = aligned[column].cat.remove_unused_categories()
+    aligned = without_unused_levels(aligned)
     filled = key.labels.names != ""
     join = audit(
         f"{table.name}, by " + (f"column {key.column!r}" if key.column else "its first column"),

@@ -125,8 +125,8 @@ def carry_out(
         return seen
 
     shots = _shots(np.concatenate(probes), design, dataset, measured, eyes)
-    spread = workers.map("Degrading probes", total=n_versions * sum(map(len, probes)))
-    treated = spread(partial(_treat, design, measured, eyes, bool(frames)), shots)
+    in_parallel = workers.map("Degrading probes", total=n_versions * sum(map(len, probes)))
+    treated = in_parallel(partial(_treat, design, measured, eyes, bool(frames)), shots)
     outcomes = {name: Outcomes.empty(n_versions, len(design.probe)) for name in ready.comparers}
     for number, (half, rows) in enumerate(zip(halves, probes, strict=True)):
         for start in range(0, len(rows), PROBES_AT_ONCE):

@@ -40,10 +40,12 @@ def match(
     by_probe = not (protocol.is_probe & protocol.in_gallery).any()
     scored, thresholds, rates = {}, {}, {}
     for name, per_half in comparers.items():
-        spread = workers.map(f"Matching with {name}", "anywhere")
+        in_parallel = workers.map(f"Matching with {name}", "anywhere")
         tally = FalseMatchTally(levels, protocol.subject, by_probe)
         wanted = _wanted(name, criterion, tally if len(levels.columns) else None)
-        found = [c.search(part, wanted, spread) for c, part in zip(per_half, halves, strict=True)]
+        found = [
+            c.search(part, wanted, in_parallel) for c, part in zip(per_half, halves, strict=True)
+        ]
         scored[name] = _joined([part.scored for part in found], order)
         if wanted.impostors and not all(_is_kept(part) for part in found):
             thresholds[name], rates[name] = _thresholds(found), _rates(found, tally)

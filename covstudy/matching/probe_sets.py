@@ -11,6 +11,7 @@ import pandas as pd
 import bic
 from covstudy.analysis.evidence import Scored
 from covstudy.analysis.identification import best_ranks, cmc_table, rank_one
+from covstudy.analysis.stacking import with_first_column
 from covstudy.arguments import ImageList, ImageLists, as_list, local_path
 from covstudy.arrays import Flags, Floats, Indices
 from covstudy.errors import InputError
@@ -19,8 +20,8 @@ from covstudy.inputs.names import NameIndex, is_image
 from covstudy.matching.comparers import Comparer, Wanted
 from covstudy.matching.matchers import TrainedVectors
 from covstudy.matching.protocol import Protocol
+from covstudy.matching.protocol_tables import searches_table
 from covstudy.matching.training import ReadyMatchers
-from covstudy.matching.trials import searches_table
 from covstudy.workers import Workers
 
 CANDIDATES = [1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100]
@@ -94,7 +95,7 @@ def identify(
             "without_mate": int(is_probe.sum()) - len(probes),
         }
         for kind, table in _tables(dataset, ready, halves, probes, workers).items():
-            parts[kind].append(table.assign(probe_set=name)[["probe_set", *table]])
+            parts[kind].append(with_first_column(table, "probe_set", name))
     return counts, {kind: pd.concat(of_sets, ignore_index=True) for kind, of_sets in parts.items()}
 
 
@@ -136,8 +137,10 @@ def _tables(
     probe = np.concatenate([half.pairs[0] for half in halves.values()])
 
     def search(name: str, comparers: Sequence[Comparer]) -> dict[int, Scored]:
-        spread = workers.map(f"Matching with {name}", "anywhere")
-        return {n: comparers[n].search(half, Wanted(), spread)[0] for n, half in halves.items()}
+        in_parallel = workers.map(f"Matching with {name}", "anywhere")
+        return {
+            n: comparers[n].search(half, Wanted(), in_parallel)[0] for n, half in halves.items()
+        }
 
     def ranks_in(per_half: Mapping[int, Scored]) -> Floats:
         return best_ranks(probe, np.concatenate([scored.rank for scored in per_half.values()]))
@@ -156,8 +159,10 @@ def _tables(
             for n, half in halves.items()
         )
     if hybrids := _hybrids(ready.comparers.get("hybrid", [])):
-        spread = workers.map("Varying the hybrid")
-        fewest, most = np.hstack([_winning_sizes(hybrids[n], h, spread) for n, h in halves.items()])
+        in_parallel = workers.map("Varying the hybrid")
+        fewest, most = np.hstack(
+            [_winning_sizes(hybrids[n], h, in_parallel) for n, h in halves.items()]
+        )
         beaten = np.where(np.isnan(fewest), np.nan, np.inf)
         tables["hybrid"] = pd.DataFrame(
             {"candidates": n}

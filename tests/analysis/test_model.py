@@ -13,7 +13,8 @@ from covstudy.analysis import logistic
 from covstudy.analysis.choice import choose_matcher
 from covstudy.analysis.diagnosis import diagnose
 from covstudy.analysis.features import ORDERED_VIEWS, Features
-from covstudy.analysis.model import fit_model, needed_predictors, predict
+from covstudy.analysis.logistic import needed_predictors, predict
+from covstudy.analysis.model import fit_model
 from covstudy.analysis.questions import ask
 
 

@@ -14,7 +14,7 @@ from covstudy.matching.training import ReadyMatchers
 from covstudy.workers import Workers
 
 
-def trial_tables(
+def protocol_tables(
     dataset: Dataset, ready: ReadyMatchers, evidence: Evidence, workers: Workers
 ) -> dict[str, pd.DataFrame]:
     tables, halves = {}, ready.protocol.halves
@@ -59,8 +59,8 @@ def _listed_pairs(
         inside = np.isin(keys, part.listed)
         half[inside] = number
         for name in scoring:
-            spread = workers.map(f"Scoring the folds with {name}", "anywhere")
-            found = ready.comparers[name][number].listed(part, spread)
+            in_parallel = workers.map(f"Scoring the folds with {name}", "anywhere")
+            found = ready.comparers[name][number].listed(part, in_parallel)
             distances[name][inside] = found[part.listed.searchsorted(keys[inside])]
     table = listed.assign(half=half.clip(0), **{f"{n}.distance": d for n, d in distances.items()})
     # Two images of different halves were never compared, which is no failure of a matcher.
