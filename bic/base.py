@@ -87,7 +87,7 @@ class SubspaceEngine(Engine):
         if probes is gallery:
             return (as_images(gallery, width),) * 2
         left, right = as_images(probes, width), as_images(gallery, width)
-        common = np.result_type(left, right)  # Copies are known by their bytes.
+        common = np.result_type(left, right)  # `tie_copies` compares bytes, so types must agree.
         return left.astype(common, copy=False), right.astype(common, copy=False)
 
 

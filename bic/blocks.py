@@ -117,7 +117,7 @@ class Labels:
         if symmetric and not np.array_equal(probes, gallery):
             raise ValueError("symmetric=True needs the same images as probes and as gallery.")
         codes = np.unique(np.concatenate([probes, gallery]), return_inverse=True)[1]
-        codes = codes.astype(np.min_scalar_type(codes.max(initial=0)))  # Narrow compares faster.
+        codes = codes.astype(np.min_scalar_type(codes.max(initial=0)))  # Quicker to compare.
         return cls(codes[: len(probes)], codes[len(probes) :], symmetric)
 
     def n_impostors(self) -> int:

@@ -16,7 +16,7 @@ from covstudy.arrays import Flags, Floats
 from covstudy.errors import InputError, some
 from covstudy.scales import Scale
 
-FEW_FALSE_MATCHES = 10  # A threshold that allows fewer hangs on the closest impostors.
+FEW_FALSE_MATCHES = 10  # With fewer, a handful of impostors decide where a threshold lies.
 FURTHER_FMR = "further_fmr"  # Where the settings hold each --fmr after the first.
 
 Scales = Mapping[str, Scale]  # By the matcher's name.

@@ -36,7 +36,7 @@ def _spans(ascending: Floats) -> set[Span]:
         slack = int(LEEWAY * count * (1 - share))
         value = at[count - 1]
         below, through = bisect_left(at, value), bisect_right(at, value)
-        # The leeway ends before any ties that reach past it.
+        # If tied values run past the end of the leeway, it ends before them.
         ends = [(count - slack, max(through, bisect_left(at, at[min(count + slack, n - 1)])))]
         if through > min(count + slack, n - 1):  # A heap of ties: cut before it, and after it.
             ends = [(below - int(LEEWAY * below), below)] if below else []
@@ -44,7 +44,8 @@ def _spans(ascending: Floats) -> set[Span]:
         for fewest, most in ends:
             last = at[most - 1]
             gap = at[min(bisect_right(at, last), n - 1)] - last
-            # A value that recurs is one that people know, so the cut stays close to it.
+            # A repeated value, such as a whole age, makes a better limit than a rounder number
+            # beyond it. So the span then reaches only a little way towards the next value.
             spans.add((at[fewest - 1], last + gap * (0.01 if through - below > 1 else 0.99)))
     return spans
 

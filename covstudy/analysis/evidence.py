@@ -243,7 +243,7 @@ class Evidence:
         return self.subject[self.probe[self._scored_in(matcher, half)]]
 
     def _scored_in(self, matcher: str, half: int) -> Flags | slice:
-        """Choose the rows: all of them by a slice, which copies nothing."""
+        """Choose a half's pairs that have a score. If all do, a slice spares copying them."""
         rows = (self.half == half) & ~np.isnan(self.matchers[matcher].distance)
         return slice(None) if rows.all() else rows
 

@@ -41,7 +41,10 @@ def most_accurate_threshold(distance: Floats, mated: Flags) -> float:
 
 
 def _folds(about: About, listed: pd.DataFrame, matcher: str, counted: Flags) -> pd.DataFrame:
-    """A comparison without a score is no match, which is wrong only if it is mated."""
+    """Judge each fold at the threshold that does best on the others.
+
+    A comparison without a score counts as no match, so it is an error only if it is mated.
+    """
     distance, mated = listed[f"{matcher}.distance"].to_numpy(float), listed["mated"].to_numpy(bool)
     # An engine is trained anew for each half, so its distances compare only within one.
     half = listed["half"].to_numpy() * (about["matchers"][matcher] == "--matcher")

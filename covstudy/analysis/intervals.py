@@ -13,7 +13,7 @@ from scipy import special
 from covstudy.arrays import Flags, Floats, Indices
 
 TAIL = 0.025
-LEAST_CAP = 20
+LEAST_CAP = 20  # `uncapped_rate_interval` never caps a subject at fewer trials.
 Interval = tuple[float, float, float]  # Estimate, low, high.
 
 

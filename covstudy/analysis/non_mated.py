@@ -19,7 +19,7 @@ MAX_FALSE_MATCHES = 50_000
 OTHERS_PER_FALSE_MATCH, MIN_OTHERS, MAX_OTHERS = 4, 5_000, 20_000
 
 Halves = Sequence[tuple[Impostors, float]]  # Each half's non-mated pairs, and its threshold.
-Stretch = tuple[Impostors, range, float]  # Kept pairs that each stand for equally many.
+Stratum = tuple[Impostors, range, float]  # Kept rows of one weight, and that weight.
 
 
 def at_thresholds(decided: Decided) -> dict[str, Halves]:
@@ -40,9 +40,9 @@ def with_non_mated_pairs(decided: Decided) -> Decided:
     tables = {}
     for name, halves in at_thresholds(decided).items():
         rng = np.random.default_rng(decided.about["settings"]["seed"])
-        matches = _uniform_sample(list(_stretches(halves, True)), MAX_FALSE_MATCHES, rng)
+        matches = _uniform_sample(list(_strata(halves, True)), MAX_FALSE_MATCHES, rng)
         size = np.clip(OTHERS_PER_FALSE_MATCH * len(matches), MIN_OTHERS, MAX_OTHERS)
-        others = _uniform_sample(list(_stretches(halves, False)), int(size), rng)
+        others = _uniform_sample(list(_strata(halves, False)), int(size), rng)
         table = pd.concat([matches.assign(false_match=1), others.assign(false_match=0)])
         names = decided.tables["images"]["image"].array
         tables[name] = table.assign(
@@ -53,7 +53,7 @@ def with_non_mated_pairs(decided: Decided) -> Decided:
     return replace(decided, tables=decided.tables | {"non_mated_pairs": per_matcher(tables)})
 
 
-def _stretches(halves: Halves, matching: bool) -> Iterator[Stretch]:
+def _strata(halves: Halves, matching: bool) -> Iterator[Stratum]:
     for impostors, threshold in halves:
         cut, n_closest = impostors.n_within(threshold), impostors.n_closest
         start, stop = (0, cut) if matching else (cut, len(impostors.distance))
@@ -61,12 +61,12 @@ def _stretches(halves: Halves, matching: bool) -> Iterator[Stretch]:
         yield impostors, range(max(start, n_closest), stop), impostors.sample_weight
 
 
-def _uniform_sample(stretches: list[Stretch], most: int, rng: np.random.Generator) -> pd.DataFrame:
+def _uniform_sample(strata: list[Stratum], most: int, rng: np.random.Generator) -> pd.DataFrame:
     """Give every comparison, kept or not, the same chance of being drawn."""
-    total = sum(len(rows) * weight for _, rows, weight in stretches)
-    step = max([1, total / most, *(weight for _, rows, weight in stretches if rows)])
+    total = sum(len(rows) * weight for _, rows, weight in strata)
+    step = max([1, total / most, *(weight for _, rows, weight in strata if rows)])
     drawn = []
-    for impostors, rows, weight in stretches:
+    for impostors, rows, weight in strata:
         chosen = rows.start + rng.choice(len(rows), round(len(rows) * weight / step), replace=False)
         drawn.append(np.stack([impostors.probe[chosen], impostors.target[chosen]]))
     probe, target = np.concatenate(drawn, axis=1)

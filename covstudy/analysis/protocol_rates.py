@@ -9,7 +9,10 @@ from covstudy.arrays import Tables
 
 
 def protocol_rates(decided: Decided) -> Tables:
-    """A subset counts its own probes and pairs, with the whole study's gallery and thresholds."""
+    """Return whichever of those tables the study's protocol allows.
+
+    A subset counts its own probes and pairs, with the whole study's gallery and thresholds.
+    """
     about, tables, evidence = decided.about, decided.tables, decided.evidence
     assert evidence is not None
     chosen = tables["images"]["image"][evidence.is_probe | evidence.in_gallery]

@@ -77,7 +77,7 @@ def thresholds_at_share(distance: Floats, subject: Indices, share: float, draws:
     subject, allowed = subject[order], share * count_pairs(subject, draws)
 
     def with_a_constant(rows: slice) -> WeightedCouples:
-        """Pair each subject with one more, who is always drawn once."""
+        """`_cuts` counts couples, so give each pair a dummy subject who is always drawn once."""
         own = subject[rows]
         return WeightedCouples(own, np.full(len(own), len(draws)), np.ones(len(own)))
 

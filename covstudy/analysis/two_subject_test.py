@@ -1,4 +1,4 @@
-"""The rank test for pairs of two people, in which either of them may tie pairs together."""
+"""The rank test for pairs of two people, where pairs that share a person are not independent."""
 
 import numpy as np
 from numpy.typing import NDArray

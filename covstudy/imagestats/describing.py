@@ -27,7 +27,7 @@ class Model(Protocol):
     def embed_texts(self, texts: Sequence[str]) -> NDArray: ...
 
 
-@strict_and_quiet()  # Entered here first, so that no thread puts the settings back midway.
+@strict_and_quiet()  # Held throughout, so that Pillow's settings do not flip between batches.
 def margins(
     portraits: Portraits, traits: Mapping[str, Trait], model: Model, workers: Workers
 ) -> pd.DataFrame:

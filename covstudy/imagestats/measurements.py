@@ -104,7 +104,7 @@ def jobs_for(images: pd.DataFrame) -> list[Job]:
     ]
 
 
-@strict_and_quiet()  # Entered here first, so that no thread puts the settings back midway.
+@strict_and_quiet()  # Held throughout, so that Pillow's settings do not flip between batches.
 def measure_images(
     dataset: Dataset, recipe: Recipe, workers: Workers, *, keep_copies: bool = False
 ) -> Measurements:
@@ -255,8 +255,9 @@ def _cache_key(job: Job) -> str:
 
 def _is_worth_keeping(job: Job, new: Measurement) -> bool:
     is_new = job.known is None or job.known.digest != new.digest
-    may_pass = new.problem in (Problem.FORBIDDEN, Problem.DAMAGED)  # A network drive can come back.
-    return bool(is_new and new.digest and not may_pass and _cache_key(job))
+    # These problems may be those of a network drive, and gone by the next run.
+    is_temporary = new.problem in (Problem.FORBIDDEN, Problem.DAMAGED)
+    return bool(is_new and new.digest and not is_temporary and _cache_key(job))
 
 
 def _as_record(new: Measurement) -> Record:

@@ -62,7 +62,7 @@ def _probes(table: Table) -> Side:
         labels = table.labels(column)
         if len(labels.names) > 1 or len(subjects.names) == 1:
             return side(labels, subjects)
-    # One label for everybody is a dummy.
+    # The probes have no labels, or one placeholder for all, so each row counts as a probe.
     rows = np.arange(len(table))
     names = np.array([f"probe {row + 1}" for row in rows], dtype=object)
     return Side(rows, names, subjects.values(), is_template=True)

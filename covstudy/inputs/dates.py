@@ -90,7 +90,7 @@ def _readings(day: str) -> list[date | None]:
 
 def _date(y: str, m: str, d: str) -> date | None:
     year = int(y)
-    if len(y) == 2:  # Photos and births lie in the past.
+    if len(y) == 2:  # Take the latest century that does not put the year in the future.
         year += 2000 if 2000 + year <= date.today().year else 1900
     month = int(m) if m.isdigit() else 1 + [name[:3] for name in MONTHS].index(m[:3])
     try:

@@ -82,7 +82,7 @@ def draw_design(
     place = rng.permutation(subject.max() + 1)[protocol.subject[shuffled]]
     drawn = np.isin(probe, shuffled[np.lexsort((place, turn))[:size]])
     probe, target = probe[drawn], target[drawn]
-    kept, _ = sample_per_subject(probe, None, seed)  # Or one much-photographed probe would decide.
+    kept, _ = sample_per_subject(probe, None, seed)  # Or a probe with many mates would dominate.
     return Design(probe[kept], target[kept], treatments, seed)
 
 
@@ -136,7 +136,7 @@ def carry_out(
                 clean = comparers[number]
                 assert isinstance(clean, Vectors)
                 vectors = np.array([item[name] for item in seen], clean.vectors.dtype)
-                acquired = np.asarray(vectors.any(axis=1)) | (name in frames)  # Even if blank.
+                acquired = np.asarray(vectors.any(axis=1)) | (name in frames)  # Engines always do.
                 limit = thresholds[name][number] if thresholds[name] else criterion
                 compared = _Compared(design, half, some, clean, vectors, acquired)
                 outcomes[name] += compared.judged(limit, workers.map(f"Matching with {name}"))
