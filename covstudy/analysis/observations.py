@@ -13,6 +13,7 @@ from covstudy.analysis.features import Features
 from covstudy.analysis.levels import with_crossed
 from covstudy.analysis.questions import Failure, FalseMatch, Question, ask
 from covstudy.analysis.stacking import stack
+from covstudy.arrays import Positions
 from covstudy.compact import positions
 
 TABLES_OF_TESTS = ("screen", "false_match_screen")
@@ -40,6 +41,8 @@ class Observations:
 
     @cached_property
     def features(self) -> Features:
+        probe: Positions
+        target: Positions
         if self.is_table:
             probe = target = np.arange(len(self.pairs))
         else:

@@ -159,7 +159,7 @@ def _at_uncertain_fmr(
     if np.isnan([*reach, low]).any():
         return rate, np.nan, np.nan
     strict, lenient = (
-        np.mean(mated > (impostors.threshold(fmr) if fmr < 1 else np.inf)) for fmr in reach
+        float(np.mean(mated > (impostors.threshold(fmr) if fmr < 1 else np.inf))) for fmr in reach
     )
     return with_chance_of_threshold(fnmr, lenient, strict)
 
