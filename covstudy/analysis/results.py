@@ -11,7 +11,6 @@ from covstudy.analysis.comparison import comparison, worse_and_better
 from covstudy.analysis.conditions import conditions, example_images
 from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.decisions import Decided, decide
-from covstudy.analysis.evidence_files import Arrays, Tables
 from covstudy.analysis.false_match_results import false_match_headlines, false_match_tables
 from covstudy.analysis.non_mated import with_non_mated_pairs
 from covstudy.analysis.observations import Observations
@@ -23,6 +22,7 @@ from covstudy.analysis.settings import Analysis
 from covstudy.analysis.stacking import per_matcher, stack
 from covstudy.analysis.suspects import suspect_labels
 from covstudy.analysis.verdicts import with_verdicts
+from covstudy.arrays import Arrays, Tables
 from covstudy.kinds import UNMEASURED
 from covstudy.workers import Workers
 
