@@ -14,8 +14,16 @@ import typer
 import covstudy
 from covstudy import options as o
 
+Declaration = Callable[..., None]
+
+STUDY = "How often does it fail, and under what conditions?"
+REMEDY = "Would changing them help?"
+PHOTOS = "Tables about photos"
+PUBLISH = "Publishing a study"
+THESIS = "The thesis's experiments"
+
 app = typer.Typer(
-    help="Find out what goes with failure in a face matcher. Start with `covstudy demo --open`.",
+    help="Find out why a face matcher fails. Start with `covstudy demo --open`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -30,8 +38,13 @@ def main() -> None:
     app()
 
 
-def command(declaration: Callable[..., None]) -> Callable[..., None]:
-    """Register a signature and its help as a shell over the `covstudy` function of that name."""
+def command(panel: str) -> Callable[[Declaration], Declaration]:
+    """Register a signature and its help, which `--help` lists under the heading `panel`."""
+    return lambda declaration: app.command(rich_help_panel=panel)(_shell(declaration))
+
+
+def _shell(declaration: Declaration) -> Declaration:
+    """Give the declaration a body, which calls the `covstudy` function of that name."""
 
     @wraps(declaration)
     def shell(**arguments: Any) -> None:
@@ -49,7 +62,7 @@ def command(declaration: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             _stop("Interrupted. Any earlier results are whole; run it again to resume.", 130)
 
-    return app.command()(shell)
+    return shell
 
 
 def _print_result(result: Any, out: Path | None, show: bool) -> None:
@@ -89,7 +102,7 @@ def _common(
 ) -> None: ...
 
 
-@command
+@command(STUDY)
 def demo(
     out: o.OutFolder = Path("covstudy-demo"),
     subjects: Annotated[int | None, o.option("subjects", "N")] = None,
@@ -101,7 +114,7 @@ def demo(
     """Draw synthetic faces with planted causes of failure, and study them."""
 
 
-@command
+@command(STUDY)
 def run(
     out: o.OutFolder,
     source: o.OptionalSource = None,
@@ -111,41 +124,41 @@ def run(
     eyes: o.Eyes = None,
     detector: o.Detector = None,
     aligned: o.Aligned = False,
-    metadata: o.Metadata = None,
-    pixels: o.Pixels = "aligned",
-    matcher: o.Matcher = None,
     embeddings: o.Embeddings = None,
     model: o.Model = None,
     metric: o.Metric = "cosine",
     similarities: o.Similarities = None,
     distances: o.Distances = None,
     columns: o.Columns = None,
+    matcher: o.Matcher = None,
+    train: o.Train = None,
+    shrink: o.Shrink = 5,
     probes: o.Probes = None,
     gallery: o.Gallery = None,
     pairs: o.PairList = None,
-    train: o.Train = None,
-    shrink: o.Shrink = 5,
+    pairs_per_subject: o.PairsPerSubject = None,
     rank: o.Rank = None,
     fmr: o.Fmr = None,
     threshold: o.Threshold = None,
     weakest: o.Weakest = None,
     gate: o.Gate = None,
-    pairs_per_subject: o.PairsPerSubject = None,
+    metadata: o.Metadata = None,
+    pixels: o.Pixels = "aligned",
     cross: o.Cross = None,
     faces: o.Faces = False,
+    open: o.Open = False,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     scheduler: o.Scheduler = None,
     quiet: o.Quiet = False,
-    open: o.Open = False,
 ) -> None:
-    """Study face images: rank their pairs, test what goes with failure, write the report.
+    """Study a matcher: give its error rates, and the conditions under which it fails.
 
     Unless you bring a matcher or name an engine, it studies pca-euclidean and bayesian-ml.
     """
 
 
-@command
+@command(STUDY)
 def analyze(
     study: o.Folder,
     out: o.OutFolder,
@@ -169,46 +182,7 @@ def analyze(
     """
 
 
-@command
-def measure(
-    source: o.Source,
-    out: o.OutFile,
-    images: o.Images = None,
-    subject_pattern: o.SubjectPattern = None,
-    exclude: o.Exclude = None,
-    eyes: o.Eyes = None,
-    detector: o.Detector = None,
-    aligned: o.Aligned = False,
-    metadata: o.Metadata = None,
-    pixels: o.Pixels = "aligned",
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
-    quiet: o.Quiet = False,
-) -> None:
-    """Write each image's eye positions and predictors to a table."""
-
-
-@command
-def describe(
-    source: o.Source,
-    out: Annotated[Path, o.option("describe.out", "FILE")],
-    ask: Annotated[list[str] | None, o.option("ask", "NAME=WORDS")] = None,
-    images: o.Images = None,
-    subject_pattern: o.SubjectPattern = None,
-    exclude: o.Exclude = None,
-    eyes: o.Eyes = None,
-    detector: o.Detector = None,
-    aligned: o.Aligned = False,
-    jobs: o.Jobs = None,
-    quiet: o.Quiet = False,
-) -> None:
-    """Flag sunglasses, hats, open mouths and more, in a table for --metadata.
-
-    A model sets the flags. It needs the extra `describe`, and downloads 0.8 GB once.
-    """
-
-
-@command
+@command(STUDY)
 def screen(
     table: Annotated[Path, o.argument("table", "TABLE")],
     outcome: Annotated[str, o.option("outcome", "COL")],
@@ -222,30 +196,10 @@ def screen(
     quiet: o.Quiet = False,
     open: o.Open = False,
 ) -> None:
-    """Run the same tests and write the same report for any table."""
+    """Study any table of outcomes, with the tests and the report of `run`."""
 
 
-@command
-def report(study: o.Folder, open: o.Open = False) -> None:
-    """Render a study's report again, without the images."""
-
-
-@command
-def figures(
-    study: o.Folder,
-    top: Annotated[int, o.option("top", "N")] = 6,
-    format: Annotated[str, o.option("format", "pdf|svg|png")] = "pdf",
-    out: Annotated[Path | None, o.option("figures.out", "DIR")] = None,
-) -> None:
-    """Draw a study's top predictors and heat maps, or an experiment's curves, for publication."""
-
-
-@command
-def export(study: o.Folder, out: o.OutFile) -> None:
-    """Write the thesis's wide table: every pair with every predictor."""
-
-
-@command
+@command(REMEDY)
 def diagnose(
     study: o.Folder,
     adjust: Annotated[list[str] | None, o.option("adjust", "COL")] = None,
@@ -257,7 +211,7 @@ def diagnose(
     """Add odds ratios, a failure model and discard curves to a study and its report."""
 
 
-@command
+@command(REMEDY)
 def predict(
     study: o.Folder,
     pairs: Annotated[Path, o.argument("predict.pairs", "PAIRS")],
@@ -273,7 +227,7 @@ def predict(
     """Give the probability of failure for new pairs, from a diagnosed study's model."""
 
 
-@command
+@command(REMEDY)
 def perturb(
     source: o.Source,
     out: o.OutFolder,
@@ -307,7 +261,66 @@ def perturb(
     """
 
 
-@command
+@command(PHOTOS)
+def measure(
+    source: o.Source,
+    out: o.OutFile,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    detector: o.Detector = None,
+    aligned: o.Aligned = False,
+    metadata: o.Metadata = None,
+    pixels: o.Pixels = "aligned",
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write each image's eye positions and predictors to a table."""
+
+
+@command(PHOTOS)
+def describe(
+    source: o.Source,
+    out: Annotated[Path, o.option("describe.out", "FILE")],
+    ask: Annotated[list[str] | None, o.option("ask", "NAME=WORDS")] = None,
+    images: o.Images = None,
+    subject_pattern: o.SubjectPattern = None,
+    exclude: o.Exclude = None,
+    eyes: o.Eyes = None,
+    detector: o.Detector = None,
+    aligned: o.Aligned = False,
+    jobs: o.Jobs = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Flag sunglasses, hats, open mouths and more, in a table for --metadata.
+
+    A model sets the flags. It needs the extra `describe`, and downloads 0.8 GB once.
+    """
+
+
+@command(PUBLISH)
+def report(study: o.Folder, open: o.Open = False) -> None:
+    """Render a study's report again, without the images."""
+
+
+@command(PUBLISH)
+def figures(
+    study: o.Folder,
+    top: Annotated[int, o.option("top", "N")] = 6,
+    format: Annotated[str, o.option("format", "pdf|svg|png")] = "pdf",
+    out: Annotated[Path | None, o.option("figures.out", "DIR")] = None,
+) -> None:
+    """Draw a study's top predictors and heat maps, or an experiment's curves, for publication."""
+
+
+@command(PUBLISH)
+def export(study: o.Folder, out: o.OutFile) -> None:
+    """Write the thesis's wide table: every pair with every predictor."""
+
+
+@command(THESIS)
 def evaluate(
     out: o.OutFolder,
     source: o.OptionalSource = None,
@@ -342,7 +355,7 @@ def evaluate(
     """
 
 
-@command
+@command(THESIS)
 def sweep(
     source: o.Source,
     out: o.OutFolder,

@@ -78,8 +78,12 @@ KEYWORDS = {
         "Give the function itself, or a mapping from the name to one.",
     ),
     "metric": Keyword("How embeddings and a model's vectors are compared: cosine or euclidean."),
-    "similarities": Keyword("Your scores, if higher is more alike.", NAMED.format("matrix")),
-    "distances": Keyword("Your scores, if lower is more alike.", NAMED.format("matrix")),
+    "similarities": Keyword(
+        "Your scores, if higher is more alike. Repeatable.", NAMED.format("matrix")
+    ),
+    "distances": Keyword(
+        "Your scores, if lower is more alike. Repeatable.", NAMED.format("matrix")
+    ),
     "columns": Keyword("Which columns of a list of scores are the probe, target, score or label."),
     "probes": Keyword("Only these images are probes.", LIST),
     "evaluate.probes": Keyword(
@@ -94,8 +98,10 @@ KEYWORDS = {
     ),
     "train": Keyword("Train the engines on this set instead of cross-fitting.", "Like `source`."),
     "shrink": Keyword("Engines see N x N block means; 1 is full size."),
-    # What counts.
-    "rank": Keyword("Success is this rank or better. Default 1 for the engines."),
+    # What counts as failure, and what is tested.
+    "rank": Keyword(
+        "Success is this rank or better. Default 1 for the engines, unless pairs are listed."
+    ),
     "fmr": Keyword(
         "Success is a match at this false match rate. Default 0.001 for yours. Repeatable. "
         "Those after the first are further operating points."

@@ -7,7 +7,14 @@ import typer
 
 from covstudy.keywords import KEYWORDS
 
-IMAGES, MATCHERS, SUCCESS, RUNNING = "Images", "Matchers", "What counts", "Running"
+IMAGES = "Images"
+MATCHERS = "Your matcher"
+ENGINES = "Built-in engines"
+PAIRS = "Which pairs"
+SUCCESS = "What counts as failure"
+COVARIATES = "What may go with it"
+REPORT = "The report"
+RUNNING = "Running"
 EXPERIMENT = "The experiment"
 FACTORS = "Factors: repeat an option for each level. The first is the reference"
 
@@ -36,31 +43,34 @@ Exclude = Annotated[list[str] | None, option("exclude", "GLOB", IMAGES)]
 Eyes = Annotated[str | None, option("eyes", "FILE", IMAGES)]
 Detector = Annotated[str | None, option("detector", "yunet|FILE", IMAGES)]
 Aligned = Annotated[bool, option("aligned", None, IMAGES)]
-Metadata = Annotated[list[Path] | None, option("metadata", "FILE", IMAGES)]
-Pixels = Annotated[str, option("pixels", "aligned|normalized", IMAGES)]
 
-Matcher = Annotated[list[str] | None, option("matcher", "NAME", MATCHERS)]
 Embeddings = Annotated[list[str] | None, option("embeddings", "NAME=FILE", MATCHERS)]
 Model = Annotated[list[str] | None, option("model", "NAME=FILE.py:FUNCTION", MATCHERS)]
 Metric = Annotated[str, option("metric", "cosine|euclidean", MATCHERS)]
 Similarities = Annotated[list[str] | None, option("similarities", "NAME=FILE", MATCHERS)]
 Distances = Annotated[list[str] | None, option("distances", "NAME=FILE", MATCHERS)]
 Columns = Annotated[str | None, option("columns", "ROLE=COL,…", MATCHERS)]
-Probes = Annotated[Path | None, option("probes", "LIST", MATCHERS)]
-ProbeSets = Annotated[list[Path] | None, option("evaluate.probes", "LIST", MATCHERS)]
-Gallery = Annotated[Path | None, option("gallery", "LIST", MATCHERS)]
-PairList = Annotated[Path | None, option("pairs", "FILE", MATCHERS)]
-Train = Annotated[Path | None, option("train", "SOURCE", MATCHERS)]
-Shrink = Annotated[int, option("shrink", "N", MATCHERS)]
+
+Matcher = Annotated[list[str] | None, option("matcher", "NAME", ENGINES)]
+Train = Annotated[Path | None, option("train", "SOURCE", ENGINES)]
+Shrink = Annotated[int, option("shrink", "N", ENGINES)]
+
+Probes = Annotated[Path | None, option("probes", "LIST", PAIRS)]
+ProbeSets = Annotated[list[Path] | None, option("evaluate.probes", "LIST", PAIRS)]
+Gallery = Annotated[Path | None, option("gallery", "LIST", PAIRS)]
+PairList = Annotated[Path | None, option("pairs", "FILE", PAIRS)]
+PairsPerSubject = Annotated[str | None, option("pairs_per_subject", "N|all", PAIRS)]
+Where = Annotated[str | None, option("where", "EXPR", PAIRS)]
 
 Rank = Annotated[int | None, option("rank", "K", SUCCESS)]
 Fmr = Annotated[list[float] | None, option("fmr", "X", SUCCESS)]
 Threshold = Annotated[list[str] | None, option("threshold", "[NAME=]X", SUCCESS)]
-Gate = Annotated[float | None, option("gate", "MARGIN", SUCCESS)]
 Weakest = Annotated[float | None, option("weakest", "SHARE", SUCCESS)]
-PairsPerSubject = Annotated[str | None, option("pairs_per_subject", "N|all", SUCCESS)]
-Cross = Annotated[str | None, option("cross", "COL,COL", SUCCESS)]
-Where = Annotated[str | None, option("where", "EXPR", SUCCESS)]
+Gate = Annotated[float | None, option("gate", "MARGIN", SUCCESS)]
+
+Metadata = Annotated[list[Path] | None, option("metadata", "FILE", COVARIATES)]
+Pixels = Annotated[str, option("pixels", "aligned|normalized", COVARIATES)]
+Cross = Annotated[str | None, option("cross", "COL,COL", COVARIATES)]
 
 Factor = Annotated[list[str] | None, option("factor", "NAME[=LEVEL,…]", EXPERIMENT)]
 Tolerance = Annotated[float, option("tolerance", "SHARE", EXPERIMENT)]
@@ -72,9 +82,10 @@ Classifier = Annotated[list[str] | None, option("classifier", "ml|map", FACTORS)
 Hybrid = Annotated[list[str] | None, option("hybrid", "no|N", FACTORS)]
 TrainedOn = Annotated[list[str] | None, option("trained_on", "no|yes", FACTORS)]
 
-Faces = Annotated[bool, option("faces", None, RUNNING)]
+Faces = Annotated[bool, option("faces", None, REPORT)]
+Open = Annotated[bool, option("open", None, REPORT)]
+
 Seed = Annotated[int | None, option("seed", "N", RUNNING)]
 Jobs = Annotated[int | None, option("jobs", "N", RUNNING)]
 Scheduler = Annotated[str | None, option("scheduler", "ADDRESS", RUNNING)]
 Quiet = Annotated[bool, option("quiet", None, RUNNING)]
-Open = Annotated[bool, option("open", None, RUNNING)]

@@ -1,6 +1,8 @@
 import inspect
+import re
 
 import pytest
+import typer
 from typer.testing import CliRunner
 
 import covstudy
@@ -11,6 +13,10 @@ COMMANDS = {command.callback.__name__: command.callback for command in cli.app.r
 
 def invoke(*arguments):
     return CliRunner().invoke(cli.app, [str(argument) for argument in arguments])
+
+
+def unstyled(text):
+    return re.sub(r"\x1b\[[\d;]*m", "", text)
 
 
 def test_there_is_a_command_for_each_function():
@@ -27,6 +33,16 @@ def test_a_commands_options_and_defaults_are_its_functions(name):
         if option.default not in (None, option.empty):
             assert str(option.default) == str(keywords[key].default), key
     assert invoke(name, "--help").exit_code == 0
+
+
+def test_help_lists_each_command_and_each_option_of_run_under_a_heading():
+    commands = typer.main.get_command(cli.app).commands
+    options = [one for one in commands["run"].params if one.name not in ("source", "out")]
+    for listed, page in (commands.values(), invoke("--help")), (options, invoke("run", "--help")):
+        headings = list(dict.fromkeys(one.rich_help_panel for one in listed))
+        assert all(isinstance(heading, str) for heading in headings)
+        places = [unstyled(page.stdout).index(f"─ {heading} ─") for heading in headings]
+        assert places == sorted(places)
 
 
 def test_findings_and_the_reports_path_go_to_standard_output(tmp_path, monkeypatch):
