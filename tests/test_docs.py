@@ -17,6 +17,8 @@ from covstudy.synthetic import draw_faces
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run[^\n]*-->\n)?```(\w+) ?(\S*)\n(.*?)```", re.DOTALL)
+# An example's address is the reader's own. No test may try to reach it, marked or not.
+NAMES_AN_ADDRESS = re.compile(r"scheduler|-host|://", re.IGNORECASE)
 OPTIONS = {
     name: {flag for option in command.params for flag in option.opts} | {"--help"}
     for name, command in typer.main.get_command(cli.app).commands.items()
@@ -39,6 +41,11 @@ def users_folder(tmp_path, monkeypatch):
     people.to_csv("people.csv", index=False)
     attempts = {"person": images["subject"], "yaw": identity[:, 0], "matched": identity[:, 1] > 0}
     pd.DataFrame(attempts).to_csv("attempts.csv", index=False)
+    Path("model.py").write_text("def embed(photo):\n    return photo[::8, ::8].ravel() - 127.5\n")
+
+
+def manual_page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
 def commands(block):
@@ -51,8 +58,7 @@ def commands(block):
 def test_examples_run(page, users_folder):
     namespace = {}
     for exempt, language, file, block in BLOCK.findall(page.read_text(encoding="utf-8")):
-        # An example's address is the reader's own. No test may try to reach it, marked or not.
-        exempt = exempt or "scheduler" in block or "://" in block
+        exempt = exempt or NAMES_AN_ADDRESS.search(block)
         if file:
             Path(file).write_text(block)
         elif language == "python":
@@ -65,6 +71,28 @@ def test_examples_run(page, users_folder):
                 if not exempt:
                     result = CliRunner().invoke(cli.app, words, catch_exceptions=False)
                     assert result.exit_code == 0, result.output
+    assert written_but_not_listed() == set()
+
+
+def written_but_not_listed():
+    """The files and columns of the studies made here that their page does not name."""
+    listed = set(re.findall(r"`([\w.]+)`", manual_page("study-folder.md")))
+    written = set()
+    for study in Path().glob("*/study.json"):
+        for file in study.parent.glob("[!.]*.*"):
+            written.add(file.name)
+            if file.suffix == ".csv" and file.stem not in ("images", "pairs"):  # Users' columns.
+                written |= {re.sub(r".*\.", "NAME.", name) for name in pd.read_csv(file, nrows=0)}
+    return written - listed
+
+
+def test_the_cluster_page_has_placeholders_and_runs_no_command():
+    page = manual_page("cluster.md")
+    assert set(re.findall(r"\d+(?:\.\d+){3}", page)) <= {"127.0.0.1"}
+    assert set(re.findall(r"tcp://([^:]*)", page)) == {"SCHEDULER-HOST"}
+    for _, language, _, block in BLOCK.findall(page):
+        assert language == "sh"
+        assert NAMES_AN_ADDRESS.search(block) or not list(commands(block))
 
 
 def test_links_lead_to_a_file_and_a_heading():
@@ -78,14 +106,32 @@ def test_links_lead_to_a_file_and_a_heading():
                 assert heading in anchors, f"{page.name}: {file}#{heading}"
 
 
-def test_every_option_and_page_is_in_the_manual():
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+def test_the_page_of_commands_has_every_command_and_option():
+    page = manual_page("commands.md")
+    assert set(re.findall(r"^\| `covstudy (\w+)", page, re.MULTILINE)) == set(OPTIONS)
     flags = {flag for flags in OPTIONS.values() for flag in flags if flag.startswith("--")}
-    assert {flag for flag in flags if flag not in manual} == set()
-    assert all(f"(docs/{page.name})" in manual for page in PAGES[1:])
+    assert set(re.findall(r"--[a-z-]{2,}", page.replace("---", ""))) == flags | {"--version"}
 
 
-def test_the_committed_report_has_todays_style_script_and_sections(tmp_path):
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert all(f"(docs/{page.name})" in readme for page in PAGES[1:])
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    return covstudy.demo(tmp_path_factory.mktemp("demo"))
+
+
+def test_the_readmes_sample_has_the_words_of_the_demos_summary(demo):
+    def words(text):
+        return " ".join(re.findall("[A-Za-z]+", text))
+
+    sample = re.search("```text\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)[1]
+    assert [part for part in sample.split("…") if words(part) not in words(str(demo))] == []
+
+
+def test_the_committed_report_has_todays_style_script_and_sections(demo):
     def wording(path):
         """Numbers, and with them the order, may differ a little between versions of OpenCV."""
         page = path.read_text(encoding="utf-8")
@@ -95,5 +141,4 @@ def test_the_committed_report_has_todays_style_script_and_sections(tmp_path):
             + [re.sub(r"[\d,]+", "", text) for text in re.findall('class="intro">(.*)', page)][:3]
         )
 
-    covstudy.demo(tmp_path)
-    assert wording(ROOT / "reports/demo.html") == wording(tmp_path / "report.html")
+    assert wording(ROOT / "reports/demo.html") == wording(Path(demo.folder, "report.html"))
