@@ -103,6 +103,7 @@ class About(TypedDict, total=False):
     notes: Required[list[str]]
     cautions: list[str]  # The notes that come from the analysis, which the next one replaces.
     training: Training | None
+    subset: dict[str, int]  # The images and subjects that pass `where`. `counts` has all of them.
     # Studies with predictors.
     measured: list[str]
     metadata: list[str]

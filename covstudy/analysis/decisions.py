@@ -155,6 +155,8 @@ def _of_subset(about: About, where: str, chosen: Flags, unit: str, subjects: pd.
     )
     if unit == "images":
         note += " Thresholds and ranks are those of the whole study."
+        size = {"images": int(chosen.sum()), "subjects": subjects[chosen].nunique()}
+        about = about | {"subset": size}
     else:
         about = about | {"counts": about["counts"] | {"subjects": subjects[chosen].nunique()}}
     return about | {"notes": [note, *about["notes"]]}
@@ -178,6 +180,7 @@ def _without_impostors(decided: Decided) -> list[str]:
     if not by_score or all(scored.impostors for scored in decided.evidence.matchers.values()):
         return []
     return [
-        "This study kept no scores between different subjects, so it gives no false match rate "
-        "that it had not counted before. Run it again with --fmr to get them."
+        "This study kept no scores between different subjects, as it was run under --rank or by "
+        "covstudy 0.1.0. So it gives no false match rate that it had not counted before. Use "
+        "`covstudy run` with --fmr or --threshold to get them."
     ]

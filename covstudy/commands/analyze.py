@@ -1,5 +1,6 @@
 """`analyze`: answer again from a stored study, with no image or embedding."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from covstudy.keywords import documented
 from covstudy.scales import scales_in
 from covstudy.study import WITH_PREDICTORS, Study, as_study, saved
 from covstudy.workers import start
+
+log = logging.getLogger("covstudy")
 
 
 @documented
@@ -65,6 +68,8 @@ def analyze(
         study = _with_more_metadata(study, metadata)
     if cross or not used["cross"]:
         analysis = analysis.crossing(study.observations().covariates[study.about["metadata"]])
+    if "gate" in study.about and gate is None:
+        log.warning("This study had a gate, which is not applied again unless you give --gate.")
     with start(jobs, quiet=quiet) as workers:
         result = study.analysed(analysis, workers)
     if out is None or not study.came_from(out):

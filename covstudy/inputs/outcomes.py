@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.errors import InputError, some
-from covstudy.inputs.cells import NO_NUMBER, TRUTH
+from covstudy.inputs.cells import NO_LABEL, NO_NUMBER, TRUTH
 from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS
 from covstudy.inputs.table import Table
 from covstudy.inputs.tables import TableSource, read_table
@@ -47,16 +47,16 @@ def read_covariates(source: TableSource, numeric: Collection[str] | None = None)
         return table.covariates()
     folded = {name.casefold() for name in numeric}
     columns = {
-        name: table.covariate(name) if name.casefold() in folded else _text(table, name)
+        name: table.covariate(name) if name.casefold() in folded else _text(table, name, NO_LABEL)
         for name in table.columns
         if name
     }
     return pd.DataFrame(columns)
 
 
-def _text(table: Table, column: str) -> pd.Series:
+def _text(table: Table, column: str, missing: Collection[str] = ()) -> pd.Series:
     text = pd.Series(table.text(column, required=False))
-    return text.mask(text == "")
+    return text.mask(text.str.lower().isin(["", *missing]))
 
 
 def read_pairs(source: TableSource) -> Pairs:

@@ -156,7 +156,7 @@ def most_shrunk(found: Sequence[Row], about: wording.About) -> Row | None:
     Those of failure go first, since a terminal shows no others.
     """
     shrunk = [row for row in found if percent(row["rate"]) != percent(row["rate_expected"])]
-    shown = [row for row in shrunk if about["questions"][row["question"]]["kind"] == "failure"]
+    shown = [row for row in shrunk if row["question"] in about["matchers"]]
     return max(shown or shrunk, key=lambda row: row["rate"] - row["rate_expected"], default=None)
 
 

@@ -74,9 +74,13 @@ def _at_threshold(matcher: str, about: About, rows: Rows) -> Headline:
         details = []
     elif rates["fnmr"] is None:
         rate = f"At least {percent(low, 1)}" if low else "An unknown share"
+        failing = sum(
+            row["fnmr"] * row["mated"] * (1 - row["fta"]) for row in halves if row["fnmr"]
+        )
+        n_scored = sum(row["mated"] * (1 - row["fta"]) for row in halves if row["mated"])
         details = [
             "There are too few impostor comparisons for the target to allow one false match, so "
-            f"there is no estimate. {at}, {percent(rates['all_pairs_rate'], 1)} of the pairs fail."
+            f"there is no estimate. {at}, {percent(failing / n_scored, 1)} of {among} fail."
         ]
     else:
         lead = "On" if low is None else f"{_interval(low, rates['fnmr_high'], 1)}, on"
@@ -163,7 +167,9 @@ def _verdict(row: Row, about: About) -> Verdict:
             f"{second} is {mates} than {first} on mated pairs, but {strangers} on false matches."
         )
     else:
-        claim = f"{second} is {row['verdict']} than {first}."
+        mates_differ = row["low"] is None or row["low"] > 0 or row["high"] < 0
+        where = "" if mates_differ else " on false matches"
+        claim = f"{second} is {row['verdict']} than {first}{where}."
     rates = percent(row["second_rate"], 1), percent(row["first_rate"], 1)
     gap = f"a difference of {_points(row['difference'])} points"
     if row["low"] is not None:

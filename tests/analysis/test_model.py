@@ -177,7 +177,8 @@ def diagnosed(features, pairs):
     findings = {question.name: [("light", "absdiff")] for question in questions}
     n_images = len(features.columns["light"])
     levels = pd.DataFrame({"site": pd.Categorical(np.resize(["x", "y"], n_images))})
-    arguments = (pairs, questions, features.keys, findings, levels, levels)
+    names = pd.DataFrame({"image": np.arange(n_images).astype(str), "subject": "s"})
+    arguments = (pairs, questions, features.keys, findings, levels, levels, names)
     return diagnose(*arguments, images_are_rows=False, seed=0)
 
 
@@ -189,7 +190,7 @@ def test_diagnose_gives_every_table_for_the_questions_it_suits():
     assert list(models) == alone + between
     assert {stem: list(table["question"].unique()) for stem, table in tables.items()} == {
         **dict.fromkeys(["model", "roc", "calibration", "odds"], alone + between),
-        **dict.fromkeys(["discard", "pauc", "rejection", "rejected_groups"], alone),
+        **dict.fromkeys(["discard", "pauc", "rejection", "rejected_groups", "risk"], alone),
         "choice": between,
     }
 

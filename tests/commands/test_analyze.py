@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 import bic
 import covstudy
 from covstudy import InputError
+from covstudy.render.numbers import percent
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
 CRITERIA = [{"rank": 2}, {"fmr": 0.02}, {"weakest": 0.2}]
@@ -219,3 +220,36 @@ def test_a_list_of_names_is_one_probe_set(them, tmp_path):
 def test_an_argument_that_cannot_apply_is_refused(them, option):
     with pytest.raises(InputError, match=f"^--{next(iter(option))} "):
         covstudy.run(**matcher(them, "matrix"), **option)
+
+
+def said(study):
+    return " ".join(str(study).split())
+
+
+def test_a_subsets_summary_gives_its_own_size_and_false_alarms(people):
+    them = people(subjects=200, each=3)
+    options = {"embeddings": {"m": them.embeddings}, "metadata": them.table, "fmr": 0.01}
+    study = covstudy.run(**options, gallery=list(them.names[:300:3]))
+    part = covstudy.analyze(study, where="sex == 'f'")
+    assert "where sex == 'f': 300 images, 100 subjects" in said(part)
+    assert "300 images of 100 subjects make" in part.html()
+    fpir = part.tables["open_set"].dropna(subset="target_fpir")["fpir"].iloc[:2].iloc[-1]
+    assert f"in the whole study gives {percent(fpir)} " in said(part)
+    assert "in the whole study gives" not in said(study)
+
+
+def test_a_rate_without_an_estimate_leaves_failures_to_acquire_out(people):
+    them = people(subjects=8, each=4, noise=1.5)
+    them.vectors[0] = 0
+    study = covstudy.run(embeddings={"m": them.embeddings}, fmr=1e-5)
+    fnmr = 1 - study.pairs.dropna(subset="m.distance")["m.success"].mean()
+    assert f"{percent(fnmr, 1)} of the 45 pairs with a score fail" in said(study)
+
+
+def test_predict_reads_missing_levels_as_screen_does(them, tmp_path, caplog):
+    rows = them.table[["subject", "blur", "camera"]].assign(ok=them.table["camera"] != "a")
+    study = covstudy.diagnose(covstudy.screen(rows, outcome="ok"))
+    (tmp_path / "new.csv").write_text("blur,camera\n1,N/A\n1,\n")
+    first, second = covstudy.predict(study, tmp_path / "new.csv")["ok.probability"]
+    assert first == second
+    assert "N/A" not in caplog.text
