@@ -19,6 +19,6 @@ with tempfile.TemporaryDirectory() as folder:
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1200, "height": 640}, device_scale_factor=1.5)
+    page = browser.new_page(viewport={"width": 1200, "height": 900}, device_scale_factor=1.5)
     page.goto((HERE / "demo.html").as_uri())
     page.screenshot(path=HERE / "demo.png")

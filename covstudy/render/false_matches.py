@@ -11,7 +11,7 @@ import pandas as pd
 from covstudy.analysis.features import DIFFERENCE_VIEWS
 from covstudy.analysis.significance import ALPHA
 from covstudy.errors import some
-from covstudy.render import suspects
+from covstudy.render import suspect_grades
 from covstudy.render.conditions_in_words import N_IN_BRIEF, Condition, in_brief
 from covstudy.render.numbers import count, number, percent
 from covstudy.render.sections import MAX_GROUP_COLUMNS, Row, Section, rows
@@ -128,7 +128,7 @@ def linked_summary(section: Section, sections: Sequence[Section]) -> list[tuple[
             named = own.conditions[:N_IN_BRIEF]
     said.append((_gap(section, "false_matches", "false match", named), "confused-groups"))
     n_suspects = len(rows(section.tables, "suspects", matcher=section.name))
-    said.append((suspects.remark(n_suspects), "suspects"))
+    said.append((suspect_grades.remark(n_suspects), "suspects"))
     return [(text, place) for text, place in said if text]
 
 

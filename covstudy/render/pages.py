@@ -16,7 +16,7 @@ from covstudy.render import (
     false_matches,
     headlines,
     leaders,
-    suspects,
+    suspect_grades,
     tolerances,
     wording,
 )
@@ -92,7 +92,7 @@ def _environment(escape: bool) -> Environment:
         "det": det,
         "headlines": headlines,
         "leaders": leaders,
-        "suspects": suspects,
+        "suspect_grades": suspect_grades,
         "tolerances": tolerances,
         "wording": wording,
         "false_matches": false_matches,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from covstudy.analysis.features import THESIS_VIEWS
 from covstudy.analysis.significance import ALPHA
-from covstudy.render import conditions_in_words, suspects, weaker_scores, wording
+from covstudy.render import conditions_in_words, suspect_grades, weaker_scores, wording
 from covstudy.render.charts import card_plot
 from covstudy.render.glossary import VIEW_WORDS, Glossary, KindWords, kind_words
 from covstudy.render.numbers import count, in_unit
@@ -41,7 +41,7 @@ def rows(tables: Mapping[str, pd.DataFrame], name: str, **equal: Any) -> list[Ro
 
 def images_shown(tables: Mapping[str, pd.DataFrame]) -> set[str]:
     """Return the images whose faces the report shows, if it may."""
-    return {case["mate"] for case in suspects.cases(tables)} | {
+    return {case["mate"] for case in suspect_grades.cases(tables)} | {
         name
         for table in map(tables.__getitem__, WITH_FACES)
         for column in table.columns.intersection(["image", "probe", "target", "impostor"])

@@ -154,7 +154,7 @@ def test_a_first_release_study_is_tested_again_at_its_stored_threshold(tmp_path)
     old = covstudy.load(folder)
     assert "results are those of covstudy 0.1.0" in " ".join(str(old).split())
     new = covstudy.analyze(folder, tmp_path / "new")
-    assert "0.1.0" not in str(new)
+    assert "results are those of" not in " ".join(str(new).split())
     assert_frame_equal(new.pairs, old.pairs)
     for name in ("thresholds", "det", "false_matches"):
         columns = old.tables[name].select_dtypes("number").columns

@@ -66,4 +66,5 @@ def test_evaluate_includes_it_while_quick_and_otherwise_says_so(listing, monkeyp
 def test_sfi_files_are_refused_if_it_is_named_and_leave_it_out_otherwise(sfi_folder):
     with pytest.raises(InputError, match=r"0\.sfi is one of CSU's .* Give the original photos"):
         covstudy.run(sfi_folder, matcher="ebgm")
-    assert "which .sfi files do not show" in str(covstudy.evaluate(sfi_folder, trials=10))
+    notes = covstudy.evaluate(sfi_folder, trials=10).about["notes"]
+    assert "which .sfi files do not show" in " ".join(notes)
