@@ -12,6 +12,7 @@ import logging
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -152,9 +153,12 @@ def commit(
     draft = folder / DRAFT
     shutil.rmtree(draft, ignore_errors=True)
     try:
-        for name, content in new.items():
-            write(draft / name, content)
-            digests[name] = digest(draft / name)
+        with ThreadPoolExecutor(1) as aside:  # Each file is read back while the next is written.
+            pending = {}
+            for name, content in new.items():
+                write(draft / name, content)
+                pending[name] = aside.submit(digest, draft / name)
+            digests |= {name: its.result() for name, its in pending.items()}
         checksums = {**about.get("checksums", {}), **digests}
         listing = {**about, "checksums": checksums, "files": list(files)}
         write(draft / manifest, json.dumps(listing, indent=1, allow_nan=False).encode())
@@ -178,17 +182,40 @@ def commit(
 
 @contextmanager
 def reading(folder: Path, manifest: str) -> Iterator[None]:
-    """Keep the files from being replaced meanwhile. A read-only folder can be read too."""
+    """Keep the files from being replaced meanwhile or, where nothing locks them, notice it.
+
+    Every writer leaves its lock file, except on Windows. A folder without one, such as a copy, has
+    no writer to wait for, and is left as it is. A read-only folder can be read too.
+    """
     with ExitStack() as stack:
         try:
-            stack.enter_context(_locked(folder, manifest))
+            if os.name == "nt" or any((folder / name).exists() for name in (LOCK, COMMITTED)):
+                stack.enter_context(_locked(folder, manifest))
         except OSError:
             if (folder / COMMITTED / manifest).exists():
                 raise InputError(
                     f"A run was killed while it replaced the files of {folder}, and we may not "
                     "write there to finish that. Open a copy of the whole folder."
                 ) from None
-        yield
+        before = _version(folder / manifest)
+        try:
+            yield
+        finally:  # A mixture of two sets may have raised an error, which would blame a file.
+            # The manifest is moved in last, so in this order no replacement goes unseen.
+            if (folder / COMMITTED / manifest).exists() or _version(folder / manifest) != before:
+                raise InputError(
+                    f"Another covstudy command replaced the files of {folder} while they were "
+                    "being read. Try again."
+                ) from None
+
+
+def _version(path: Path) -> tuple[int, int, bytes] | None:
+    """Return what tells a file from one that has replaced it."""
+    try:
+        status = path.stat()
+        return status.st_ino, status.st_mtime_ns, path.read_bytes()
+    except OSError:  # The reader meets this too, and says what is wrong.
+        return None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import shutil
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
@@ -94,6 +95,31 @@ def test_a_read_only_folder_opens_unless_it_is_half_replaced(folder, monkeypatch
     put(folder / folders.COMMITTED, {folders.MANIFEST: b'{"format": 1, "files": []}'})
     with pytest.raises(InputError, match="A run was killed"):
         opened(folder)
+
+
+@pytest.fixture
+def copied(folder, tmp_path):
+    """A folder as it is passed around: without its lock file."""
+    return shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns(folders.LOCK))
+
+
+def test_reading_adds_nothing_to_a_folder(copied):
+    before = sorted(copied.rglob("*"))
+    assert opened(copied) == OLD | THEIRS
+    assert sorted(copied.rglob("*")) == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="always locks")
+@pytest.mark.parametrize("writer", ["ended", "restored", "halfway"])
+def test_files_replaced_under_a_reader_without_a_lock_are_refused(copied, monkeypatch, writer):
+    reader = folders.reading(copied, folders.MANIFEST)
+    with pytest.raises(InputError, match="while they were being read"), reader:
+        if writer == "halfway":
+            hold_open(monkeypatch, copied / "sub/b.png", (copied / folders.COMMITTED).exists)
+        with suppress(InputError):
+            folders.publish(copied, NEW)
+        if writer == "restored":
+            folders.publish(copied, OLD)
 
 
 @pytest.mark.parametrize("failing", [*NEW, folders.MANIFEST])

@@ -19,7 +19,9 @@ def stored(tmp_path):
 
 @pytest.mark.parametrize("kind", ["run", "screen", "evaluate", "sweep"])
 def test_a_study_opens_whole_and_renders(stored, kind):
+    before = sorted(stored.rglob("*"))
     study = covstudy.load(stored / kind)
+    assert sorted(stored.rglob("*")) == before
     files = {path.stem: pd.read_csv(path) for path in (stored / kind).glob("*.csv")}
     assert set(study.tables) == set(files)
     for name, table in files.items():
@@ -29,6 +31,12 @@ def test_a_study_opens_whole_and_renders(stored, kind):
     source = json.loads((stored / kind / "study.json").read_text())["source"]
     assert source in covstudy.report(stored / kind).read_text(encoding="utf-8")
     assert source in str(study)
+
+
+def test_a_sweep_without_a_test_of_its_lead_claims_none(stored):
+    page = covstudy.load(stored / "sweep").html()
+    assert "older than the test of the lead" in page
+    assert "Bonferroni" not in page
 
 
 def test_models_predict_what_they_did(stored):
