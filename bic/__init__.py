@@ -36,6 +36,7 @@ from bic.permutation import (
 )
 from bic.ranking import Search, search
 from bic.scorers import vector_scorer
+from bic.spreading import spreading
 from bic.storage import load, save
 from bic.verification import det_curve, equal_error_rate, error_rates, threshold_at_fmr
 
@@ -82,6 +83,7 @@ __all__ = [
     "save",
     "search",
     "search_ranks",
+    "spreading",
     "summarize_counts",
     "threshold_at_fmr",
     "vector_scorer",

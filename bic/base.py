@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -11,12 +12,14 @@ from numpy.typing import ArrayLike
 from bic._types import Floats, Ints, Scorer
 from bic.decompositions import eigh
 from bic.scorers import as_vectors
+from bic.spreading import for_each, slices
 
 DEFAULT_SHARE = 0.6
 # The view of a photo that an engine wants: the masked face at any size, or `EBGM`'s whole head.
 Frame = Literal["face", "head"]
 # Full-size images are large, so they are made float64 only a strip of them at a time.
 STRIP_COLUMNS, STRIP_VALUES = 1024, 2**20
+TILE_ROWS, BLOCK_ROWS = 48, 288  # BLAS works in such tiles, and reaches its speed in such blocks.
 Columnwise = Callable[[Floats], Floats]  # Derives each column from that column alone.
 Cutoff = Callable[[Floats], int]  # From the eigenvalues, largest first, to how many are kept.
 
@@ -87,7 +90,7 @@ class SubspaceEngine(Engine):
         if probes is gallery:
             return (as_images(gallery, width),) * 2
         left, right = as_images(probes, width), as_images(gallery, width)
-        common = np.result_type(left, right)  # `tie_copies` compares bytes, so types must agree.
+        common = np.result_type(left, right)  # `Copies` compares bytes, so types must agree.
         return left.astype(common, copy=False), right.astype(common, copy=False)
 
 
@@ -99,17 +102,19 @@ def as_images(images: ArrayLike, width: int | None = None) -> Floats:
 
 def by_rows(function: Callable[[Floats], Floats], images: Floats) -> Floats:
     """Apply a function that treats each row alone, to a few rows in float64 at a time."""
-    height = max(STRIP_VALUES // images.shape[1] // 48, 1) * 48  # Whole tiles for BLAS.
+    height = np.clip(STRIP_VALUES // images.shape[1], TILE_ROWS, BLOCK_ROWS)
     result = np.empty((len(images), *function(images[:0].astype(float)).shape[1:]))
-    for start in range(0, len(images), height):
-        result[start : start + height] = function(images[start : start + height].astype(float))
+
+    def fill(rows: slice) -> None:
+        result[rows] = function(images[rows].astype(float))
+
+    for_each(fill, slices(len(images), height // TILE_ROWS * TILE_ROWS))
     return result
 
 
 def by_columns(derive: Columnwise, images: Floats) -> Iterator[tuple[slice, Floats]]:
     """Yield each strip of columns, and what is derived from it in float64."""
-    for start in range(0, images.shape[1], STRIP_COLUMNS):
-        columns = slice(start, start + STRIP_COLUMNS)
+    for columns in slices(images.shape[1], STRIP_COLUMNS):
         yield columns, derive(np.asarray(images[:, columns], float))
 
 
@@ -134,7 +139,10 @@ def centered(rows: Floats) -> Floats:
 def within_subjects(images: Floats, subjects: Ints) -> Floats:
     """Return each image less its subject's mean."""
     deviations = np.empty_like(images)
-    for members in np.split(np.argsort(subjects), np.cumsum(np.bincount(subjects))[:-1]):
+    order, sizes = np.argsort(subjects), np.bincount(subjects)
+    starts = sizes.cumsum() - sizes
+    for size in np.unique(sizes[sizes > 0]):
+        members = order[starts[sizes == size] + np.arange(size)[:, None]]  # A column per subject.
         deviations[members] = centered(images[members])
     return deviations
 
@@ -156,9 +164,7 @@ def principal_axes(
     """
     snapshot = rows.shape[0] < rows.shape[1]  # Then the smaller matrix has the same eigenvalues.
     if snapshot:
-        scatter = np.zeros((len(rows), len(rows)))
-        for _, strip in by_columns(derive, rows):
-            scatter += strip @ strip.T
+        scatter = _lower_products(rows, derive)
     else:
         whole = derive(np.asarray(rows, float))
         scatter = whole.T @ whole
@@ -169,11 +175,32 @@ def principal_axes(
     eigenvalues = eigenvalues[::-1].copy()
     axes = vectors.T[::-1][: cutoff(eigenvalues)].copy()
     if snapshot:
-        weights, axes = axes, np.empty((len(axes), rows.shape[1]))
-        for columns, strip in by_columns(derive, rows):
-            axes[:, columns] = weights @ strip
+        axes = _combinations(axes, rows, derive)
     for axis in axes:
         if snapshot:
             axis /= np.sqrt((axis * axis).sum())
         axis *= np.sign(axis[np.abs(axis).argmax()])
     return axes, eigenvalues
+
+
+def _lower_products(rows: Floats, derive: Columnwise) -> Floats:
+    """Return ``x @ x.T``, of which only the lower triangle is whole. `eigh` reads no more."""
+    products = np.zeros((len(rows), len(rows)))
+
+    def add(strip: Floats, block: slice) -> None:
+        products[block, : block.stop] += strip[block] @ strip[: block.stop].T
+
+    for _, strip in by_columns(derive, rows):
+        for_each(partial(add, strip), slices(len(rows), BLOCK_ROWS))
+    return products
+
+
+def _combinations(weights: Floats, rows: Floats, derive: Columnwise) -> Floats:
+    """Return ``weights @ x``."""
+    combined = np.empty((len(weights), rows.shape[1]))
+
+    def fill(columns: slice) -> None:
+        combined[:, columns] = weights @ derive(np.asarray(rows[:, columns], float))
+
+    for_each(fill, slices(rows.shape[1], STRIP_COLUMNS // 2))
+    return combined

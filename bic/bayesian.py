@@ -19,7 +19,7 @@ from bic.base import (
     within_subjects,
 )
 from bic.gaussian import Gaussian, as_differences, fit_listed, fit_scatter
-from bic.scorers import QuadraticScorer, euclidean_scorer, tie_copies
+from bic.scorers import Copies, QuadraticScorer, euclidean_scorer
 
 
 @dataclass(eq=False)
@@ -83,9 +83,8 @@ class BayesianML(BayesianEngine):
         left = right = by_rows(lambda rows: model.whiten(rows - self.center_), gallery)
         if probes is not gallery or not symmetric:
             left = by_rows(lambda rows: model.whiten(rows - (self.center_ + model.mean)), probes)
-        return tie_copies(
-            euclidean_scorer(left, right, root=False), probes, gallery, zero=symmetric
-        )
+        scorer = euclidean_scorer(left, right, root=False)
+        return Copies.of(probes, gallery, zero=symmetric).tied(scorer)
 
 
 @dataclass(eq=False)
@@ -170,4 +169,4 @@ class BayesianMAP(BayesianEngine):
         left, probe_terms, gallery_terms = both[:, :-1], both[:, -1], by_rows(terms, right)
         symmetric = not (self.intrapersonal_.mean.any() or self.extrapersonal_.mean.any())
         scorer = QuadraticScorer(left, right, probe_terms, gallery_terms)
-        return tie_copies(scorer, probes, gallery, zero=symmetric)
+        return Copies.of(probes, gallery, zero=symmetric).tied(scorer)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from bic._types import Bools, Floats, Ints, Map, Scorer
 from bic.closest import Listed, joined
 from bic.scorers import TiedScorer
+from bic.spreading import slices
 
 BLOCK_BYTES = 96 * 2**20
 MAX_ROWS = 512  # Enough for BLAS to reach its speed, and leaves small jobs several blocks to share.
@@ -21,12 +22,8 @@ NAN_REFUSED = "The scorer gave NaN. Leave those images out, or use listed_search
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def row_slices(n_rows: int, height: int) -> list[slice]:
-    return [slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height)]
-
-
 def strips(n_rows: int, width: int) -> list[slice]:
-    return row_slices(n_rows, max(STRIP_CELLS // max(width, 1), 1))
+    return slices(n_rows, max(STRIP_CELLS // max(width, 1), 1))
 
 
 def score(scorer: Scorer, rows: slice, n_gallery: int) -> Floats:
@@ -238,7 +235,7 @@ class Rows:
         if not (isinstance(self.scorer, TiedScorer) and self.scorer.has_parts):
             return None
         parts = [np.empty(0, self.dtype)]
-        for rows in row_slices(self.n_probes, MAX_GAP):
+        for rows in slices(self.n_probes, MAX_GAP):
             probes = np.arange(rows.start, rows.stop)
             chosen, row = pairs.of_probes(probes)
             targets, column = np.unique(pairs.target[chosen], return_inverse=True)

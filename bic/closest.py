@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bic._types import Floats, Ints
+from bic.spreading import for_each
 
 
 class Listed(NamedTuple):
@@ -22,7 +23,9 @@ class Listed(NamedTuple):
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             # Scattered flags are slow to index by, so they are read once for all three columns.
             rows = slice(None) if rows.all() else np.flatnonzero(rows)
-        return Listed(self.probe[rows], self.target[rows], self.distance[rows])
+        if isinstance(rows, slice):
+            return Listed(self.probe[rows], self.target[rows], self.distance[rows])
+        return Listed(self.probe.take(rows), self.target.take(rows), self.distance.take(rows))
 
 
 class Kept(NamedTuple):
@@ -67,21 +70,31 @@ class Keeper:
         self._sample.append(sample)
         self._n_close += len(close.distance)
         if self._n_close > 2 * self._most:
-            self._close = [self._closest()]
-            self._n_close = len(self._close[0].distance)
+            self._tighten()
 
     def result(self) -> Kept:
-        closest, sample = self._closest(), joined(self._sample)
-        both = joined([closest, sample.take(sample.distance > np.float64(self.bound))])
-        return Kept(both.take(np.argsort(both.distance)), len(closest.distance))
+        self._tighten()
+        rest = [part.take(part.distance > np.float64(self.bound)) for part in self._sample]
+        both = joined([*self._close, *rest])
+        self._close, self._sample, rest = [], [], []  # Their memory is needed for sorting.
 
-    def _closest(self) -> Listed:
-        close = joined(self._close)
-        if len(close.distance) > self._most:
-            one_too_many = np.partition(close.distance, self._most)[self._most]
-            self.bound = min(self.bound, float(np.nextafter(one_too_many, -np.inf)))
+        def sort(rows: slice) -> None:
+            order = np.argsort(both.distance[rows])
+            for column in both:
+                column[rows] = column[rows].take(order)
+
+        for_each(sort, [slice(self._n_close), slice(self._n_close, None)])
+        return Kept(both, self._n_close)
+
+    def _tighten(self) -> None:
+        """Lower the bound until few enough lie within it, and drop the others."""
+        if self._n_close > self._most:
+            distances = np.concatenate([part.distance for part in self._close])
+            distances.partition(self._most)
+            self.bound = min(self.bound, float(np.nextafter(distances[self._most], -np.inf)))
         # A float64 scalar keeps NumPy from rounding the bound to the distances' precision.
-        return close.take(close.distance <= np.float64(self.bound))
+        self._close = [part.take(part.distance <= np.float64(self.bound)) for part in self._close]
+        self._n_close = sum(len(part.distance) for part in self._close)
 
 
 def sampling_step(n_comparisons: int, n_closest: int, n_sampled: int) -> float:

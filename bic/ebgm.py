@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from bic._types import Floats, Scorer
 from bic.base import Engine
-from bic.blocks import row_slices
+from bic.blocks import slices
 from bic.bunches import Bunch, MarkedBunch, UnmarkedBunch
 from bic.displacement import Polar, compare
 from bic.gabor import JetSampler
 from bic.graphs import HEAD_SIDE, MEAN_LANDMARKS, long_edges
-from bic.scorers import as_vectors, tie_copies
+from bic.scorers import Copies, as_vectors
 
 MAX_MODELS = 70  # As many as CSU marked for FERET.
 FADED_BORDER = 30
@@ -74,7 +74,7 @@ class EBGM(Engine):
         same, gallery = probes is gallery, _as_heads(gallery)
         probes, right = gallery if same else _as_heads(probes), self._graphs(gallery)
         scorer = GraphScorer(right if same else self._graphs(probes), right)
-        return tie_copies(scorer, probes, gallery, zero=False)
+        return Copies.of(probes, gallery, zero=False).tied(scorer)
 
     def _graphs(self, images: NDArray) -> Polar:
         """Return each image's jets, shape (n_images, n_points, 40)."""
@@ -97,7 +97,7 @@ class GraphScorer:
     def __call__(self, rows: slice) -> Floats:
         probes = self.probes.take(rows)
         block = np.empty((len(probes.phase), len(self.gallery.phase)))
-        for columns in row_slices(block.shape[1], PAIRS_AT_ONCE):
+        for columns in slices(block.shape[1], PAIRS_AT_ONCE):
             targets = self.gallery.take(columns)
             for row in range(len(block)):
                 similarity, _ = compare(probes.take(row), targets)
@@ -123,9 +123,7 @@ def _models(images: NDArray) -> JetSampler:
 
 
 def _batches(images: NDArray) -> Iterator[JetSampler]:
-    return (
-        _sampler(images[rows]) for rows in row_slices(len(images), IMAGES_AT_ONCE) or [slice(0)]
-    )
+    return (_sampler(images[rows]) for rows in slices(len(images), IMAGES_AT_ONCE) or [slice(0)])
 
 
 def _sampler(images: NDArray) -> JetSampler:

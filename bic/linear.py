@@ -22,10 +22,10 @@ from bic.base import (
 )
 from bic.scorers import (
     CityBlockScorer,
+    Copies,
     ProductScorer,
     euclidean_scorer,
     norms,
-    tie_copies,
 )
 
 
@@ -99,7 +99,7 @@ class LinearEngine(SubspaceEngine):
         scale, compare, zero = self.measures[self.measure]
         right = scale(self.transform(gallery), self.eigenvalues_)
         left = right if probes is gallery else scale(self.transform(probes), self.eigenvalues_)
-        return tie_copies(compare(left, right), probes, gallery, zero=zero)
+        return Copies.of(probes, gallery, zero=zero).tied(compare(left, right))
 
 
 class PCA(LinearEngine):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bic._types import Bools, Floats, Ints
+from bic.spreading import slices
 
 _BLOCK_BYTES = 1 << 20  # Subjects are ranked in blocks that stay in the processor's cache.
 
@@ -139,7 +140,7 @@ def _blocks(trials: Trials) -> list[slice]:
     """Split the subjects, so that few trials need few steps and many need little memory."""
     n_subjects, size = trials.probe.shape[1], trials.n_replicates
     step = max(_BLOCK_BYTES // (trials._galleries.nbytes + n_subjects * size**3), 1)
-    return [slice(start, min(start + step, n_subjects)) for start in range(0, n_subjects, step)]
+    return slices(n_subjects, step)
 
 
 def _ranks(distances: Floats, trials: Trials) -> Floats:
@@ -175,11 +176,13 @@ def _cumulative_counts(ranks: Floats, max_rank: int | None) -> Ints:
 
 def summarize_counts(counts: ArrayLike) -> CountSummary:
     """Summarise counts of shape (n_trials,) or (n_trials, n_ranks) over the trials."""
-    ordered = np.sort(np.asarray(counts), axis=0)
-    tail = (len(ordered) - 1) // 40  # The position at which 2.5% of the trials is reached.
-    smallest = ordered[0]
-    mode = smallest + np.apply_along_axis(lambda c: np.bincount(c).argmax(), 0, ordered - smallest)
-    return CountSummary(ordered.mean(axis=0), mode, ordered[tail], ordered[-1 - tail])
+    counts = np.asarray(counts)
+    smallest, n_values = counts.min(), int(np.ptp(counts)) + 1
+    times = np.apply_along_axis(np.bincount, 0, counts - smallest, minlength=n_values)
+    tail = (len(counts) - 1) // 40  # The position at which 2.5% of the trials is reached.
+    at_most = times.cumsum(axis=0)
+    lower, upper = (smallest + (at_most <= n).sum(axis=0) for n in (tail, len(counts) - 1 - tail))
+    return CountSummary(counts.mean(axis=0), smallest + times.argmax(axis=0), lower, upper)
 
 
 def compare_counts(first: ArrayLike, second: ArrayLike) -> Comparison:

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bic._types import Bools, Floats, Ints, Map, Scorer
-from bic.blocks import Labels, Pairs, Rows, Tile, row_slices, strips
+from bic.blocks import Labels, Pairs, Rows, Tile, strips
 from bic.closest import Keeper, Kept, Listed, sampling_step
 from bic.hybrid import HybridScorer
 from bic.matches import MatchCounter, OnMatches, impostors_within
 from bic.quantile import Bracket, Tally, Threshold, guess_bracket
 from bic.ranks import HybridRanker, Ranks, RowRanker, Share, TileRanker
+from bic.spreading import slices
 from bic.triangle import Triangle, choose_walk
 from bic.verification import allowed_false_matches, check_fmr
 
@@ -294,7 +295,7 @@ def _pilot_sample(scorer: Scorer, labels: Labels) -> Floats:
         stride += 1
     step = max(n_probes / stride * n_gallery / SAMPLE_SIZE, 1)
     rows, sample = Rows.of(scorer, n_probes, n_gallery), []
-    for span in row_slices(n_probes, rows.height * stride):
+    for span in slices(n_probes, rows.height * stride):
         (tile,) = rows.tiles(slice(span.start, span.stop, stride))
         labels.hide_mates(tile)
         sample.append(tile.thinned(step)[1])

@@ -98,7 +98,9 @@ class TileRanker:
             chosen, place = self.pairs.of_probes(side.probes[rows])
             distance = self.distance[chosen]
             ahead = _count_ahead(side.cells, closest.distance, rows[place], distance)
-            shares.append(Share(side.probes, closest, chosen, distance, ahead))
+            beaten = np.flatnonzero(ahead)  # The other pairs gain nothing from this tile.
+            found = chosen[beaten], distance[beaten], ahead[beaten]
+            shares.append(Share(side.probes, closest, *found))
         return shares
 
 

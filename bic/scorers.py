@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -96,27 +97,39 @@ class TiedScorer:
         return block
 
 
-def tie_copies(scorer: Scorer, probes: Floats, gallery: Floats, *, zero: bool) -> Scorer:
-    """Make identical gallery vectors tie, and with `zero` be at distance 0 from an equal probe.
+class Copies(NamedTuple):
+    """Which vectors are identical.
 
     BLAS rounds a product according to its place in the matrix, which would otherwise decide
     whether a mate beats an impostor that is its copy.
     """
-    first: dict[bytes, int] = {}
-    original = np.array([first.setdefault(_digest(v), n) for n, v in enumerate(gallery)], int)
-    if not zero:
-        zero_at = np.full(len(probes), -1)
-    elif probes is gallery:
-        zero_at = original
-    else:
-        zero_at = np.array([first.get(_digest(v), -1) for v in probes], int)
-    copies = np.flatnonzero(original != np.arange(len(gallery)))
-    is_symmetric = (
-        probes is gallery
-        and isinstance(scorer, VectorScorer)
-        and (zero or scorer.probes is scorer.gallery)
-    )
-    return TiedScorer(scorer, copies, original[copies], zero_at, is_symmetric)
+
+    original: Ints  # Per gallery vector, the first that is identical.
+    zero_at: Ints  # Per probe, the gallery position at distance 0, or -1.
+    meets_itself: bool
+    zero: bool
+
+    @classmethod
+    def of(cls, probes: Floats, gallery: Floats, *, zero: bool) -> "Copies":
+        first: dict[bytes, int] = {}
+        original = np.array([first.setdefault(_digest(v), n) for n, v in enumerate(gallery)], int)
+        if not zero:
+            zero_at = np.full(len(probes), -1)
+        elif probes is gallery:
+            zero_at = original
+        else:
+            zero_at = np.array([first.get(_digest(v), -1) for v in probes], int)
+        return cls(original, zero_at, probes is gallery, zero)
+
+    def tied(self, scorer: Scorer) -> Scorer:
+        """Make identical gallery vectors tie, and with `zero` be 0 from an equal probe."""
+        copies = np.flatnonzero(self.original != np.arange(len(self.original)))
+        is_symmetric = (
+            self.meets_itself
+            and isinstance(scorer, VectorScorer)
+            and (self.zero or scorer.probes is scorer.gallery)
+        )
+        return TiedScorer(scorer, copies, self.original[copies], self.zero_at, is_symmetric)
 
 
 def _digest(vector: Floats) -> bytes:
@@ -146,12 +159,14 @@ def as_vectors(
         raise ValueError(f"Expected one flat vector per row, but the shape is {vectors.shape}.")
     if width is not None and vectors.shape[1] != width:
         raise ValueError(f"Expected vectors of {width} values, but they have {vectors.shape[1]}.")
-    if not np.isfinite(vectors).all():
+    if not np.isfinite([vectors.min(initial=0), vectors.max(initial=0)]).all():
         raise ValueError("The vectors hold NaN or infinite values. Leave those rows out.")
     return vectors
 
 
-def vector_scorer(probes: ArrayLike, gallery: ArrayLike, metric: str = "cosine") -> Scorer:
+def vector_scorer(
+    probes: ArrayLike, gallery: ArrayLike, metric: str = "cosine", *, copy: bool = True
+) -> Scorer:
     """Return a scorer for embeddings, which computes in float32 if both sets are float32.
 
     Parameters
@@ -160,6 +175,8 @@ def vector_scorer(probes: ArrayLike, gallery: ArrayLike, metric: str = "cosine")
         Pass the same object twice to hold it in memory once.
     metric : "cosine" or "euclidean"
         "cosine" gives minus the cosine, so that smaller is closer.
+    copy : bool
+        If False the vectors may be overwritten, which saves as much memory as they take.
     """
     if metric not in ("cosine", "euclidean"):
         raise ValueError(f"Unknown metric {metric!r}. Choose 'cosine' or 'euclidean'.")
@@ -167,21 +184,24 @@ def vector_scorer(probes: ArrayLike, gallery: ArrayLike, metric: str = "cosine")
     dtype = np.result_type(np.asarray(probes), np.asarray(gallery), np.float32)
     gallery = as_vectors(gallery, dtype)
     probes = gallery if same else as_vectors(probes, dtype, gallery.shape[1])
+    copies = Copies.of(probes, gallery, zero=metric == "euclidean")
+    right = gallery.copy() if copy else gallery
+    left = right if same else probes.copy() if copy else probes
+    sides = [right] if same else [left, right]
     if metric == "cosine":
-        right = _directions(gallery)
-        scorer: Scorer = ProductScorer(right if same else _directions(probes), right)
-    else:
-        # Far from the origin, the squares would cancel and leave only round-off.
-        center = gallery.sum(axis=0) / max(len(gallery), 1)
-        right = gallery - center
-        scorer = euclidean_scorer(right if same else probes - center, right)
-    return tie_copies(scorer, probes, gallery, zero=metric == "euclidean")
+        for side in sides:
+            _make_unit(side)
+        return copies.tied(ProductScorer(left, right))
+    # Far from the origin, the squares would cancel and leave only round-off.
+    center = gallery.sum(axis=0) / max(len(gallery), 1)
+    for side in sides:
+        side -= center
+    return copies.tied(euclidean_scorer(left, right))
 
 
-def _directions(vectors: Floats) -> Floats:
+def _make_unit(vectors: Floats) -> None:
     largest = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))
     if not largest.all():
         raise ValueError("A zero vector has no cosine. Leave those rows out.")
-    scaled = vectors / largest[:, None]  # Keeps the squares within float32's range.
-    scaled /= norms(scaled)
-    return scaled
+    vectors /= largest[:, None]  # Keeps the squares within float32's range.
+    vectors /= norms(vectors)

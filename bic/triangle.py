@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bic._types import Bools, Floats, Ints, Map, Scorer
-from bic.blocks import Labels, Pairs, Rows, Tile, row_slices
+from bic.blocks import Labels, Pairs, Rows, Tile
 from bic.scorers import TiedScorer
+from bic.spreading import slices
 
 SIDE = 1000  # BLAS reaches its speed, a tile stays in the cache, and it is no power of two.
 TILES_PER_TASK = 4
@@ -44,7 +45,7 @@ class Triangle:
         tasks: list[tuple[int, Ints]] = []
         for first in range(len(needed)):
             others = first + np.flatnonzero(needed[first] | needed[first:])
-            tasks += [(first, others[some]) for some in row_slices(len(others), TILES_PER_TASK)]
+            tasks += [(first, others[some]) for some in slices(len(others), TILES_PER_TASK)]
         return tasks
 
     def tiles(self, task: tuple[int, Ints]) -> Iterator[Tile]:
@@ -126,5 +127,5 @@ def _bands(original: Ints, subject: Ints, has_mate: Bools) -> Iterator[Band]:
     bounds = position[original[order]].searchsorted(cuts)
     for vectors, members in zip(pairwise(cuts), pairwise(bounds), strict=True):
         multiplied, images = np.sort(distinct[slice(*vectors)]), np.sort(order[slice(*members)])
-        for some in row_slices(len(images), 2 * SIDE):
+        for some in slices(len(images), 2 * SIDE):
             yield Band(images[some], multiplied, multiplied.searchsorted(original[images[some]]))

@@ -93,11 +93,12 @@ def equal_error_rate(
     curve = _Curve(mated, impostors, cumulative)
     if curve.is_empty:
         return np.nan
-    # A stable sort merges the two ascending runs in one pass.
-    thresholds = np.concatenate([[-np.inf], curve.mates, curve.others])
-    thresholds.sort(kind="stable")
-    crossing = bisect_right(thresholds, 0, key=lambda t: np.subtract(*curve.rates(t)).item())
-    fmr, fnmr = curve.rates(thresholds[max(crossing - 1, 0) : crossing + 1])
+    before, after = -np.inf, np.inf
+    for ascending in (curve.mates, curve.others):
+        crossing = bisect_right(ascending, 0, key=lambda t: np.subtract(*curve.rates(t)).item())
+        before = ascending[:crossing][-1:].max(initial=before)
+        after = ascending[crossing:][:1].min(initial=after)
+    fmr, fnmr = curve.rates([before, after])
     return float(fmr[0] if fmr[0] == fnmr[0] else (fmr + fnmr).min() / 2)
 
 

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,12 @@ from pyarrow import csv
 from covstudy.compact import narrowest, shared_names, shares_names
 from covstudy.files import replace_file
 from covstudy.formulas import GUARD, UNGUARD, rewrite_name, rewrite_table
+from covstudy.workers import ahead
 
 TYPES = {"text": pa.string(), "category": pa.string(), "integer": pa.int64(), "real": pa.float64()}
 TYPES |= {"date": pa.timestamp("us"), "code": pa.int64()}
-BLOCK_ROWS, BLOCK_BYTES = 2**17, 2**24  # How much is written, and read, at a time.
+BLOCK_ROWS, BLOCK_BYTES = 2**16, 2**24  # How much is written, and read, at a time.
+WRITERS = 2  # Spelling out numbers takes several times as long as writing them.
 LONGEST_LINE, LONGEST_LINE_OF_PAIRS = 2**24, 2**20  # In bytes. Arrow reads 32 times as many ahead.
 UNREADABLE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError)
 
@@ -36,15 +39,28 @@ def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
         for block in blocks
         for start in range(0, len(block) or 1, BLOCK_ROWS)
     )
-    open_writer = csv.CSVWriter
-    if path.suffix.lower() == ".parquet":
-        from pyarrow.parquet import ParquetWriter as open_writer  # type: ignore[no-redef]
-    else:
-        tables = (rewrite_table(_dates_as_text(table), GUARD) for table in tables)
+    with path.open("wb") as file:
+        (_write_parquet if path.suffix.lower() == ".parquet" else _write_csv)(tables, file)
+
+
+def _write_parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
     first = next(tables)
-    with path.open("wb") as file, open_writer(file, first.schema) as writer:
+    with ParquetWriter(file, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
+
+
+def _write_csv(tables: Iterator[pa.Table], file: BinaryIO) -> None:
+    def as_text(number: int, table: pa.Table) -> pa.Buffer:
+        text, options = pa.BufferOutputStream(), csv.WriteOptions(include_header=not number)
+        csv.write_csv(rewrite_table(_dates_as_text(table), GUARD), text, options)
+        return text.getvalue()
+
+    with ThreadPoolExecutor(WRITERS) as pool:
+        for text in ahead(lambda item: pool.submit(as_text, *item), enumerate(tables), WRITERS):
+            file.write(text.result())
 
 
 def _to_arrow(table: pd.DataFrame) -> pa.Table:

@@ -19,7 +19,7 @@ from rich.markup import escape
 from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 
-from bic import Map
+from bic import Map, spreading
 from covstudy.cluster import connect, run_on
 from covstudy.errors import InputError
 
@@ -39,6 +39,7 @@ class Workers:
         self._jobs, self._progress, self._stack, self._cluster = jobs, progress, stack, cluster
         self._threads = ThreadPoolExecutor(jobs)
         stack.callback(self._threads.shutdown, cancel_futures=True)
+        stack.enter_context(spreading(self._threads.map))
 
     def map(self, description: str, where: Where = "here", total: int | None = None) -> Map:
         """Return a `map` that shows its progress under `description`.
@@ -59,10 +60,10 @@ class Workers:
 
     def _results(self, function: Callable, items: Iterable, where: Where) -> Iterator:
         if self._cluster and where != "here":
-            return run_on(self._cluster, function, items, _ahead)
+            return run_on(self._cluster, function, items, ahead)
         if where == "processes" and self._jobs > 1:
             return self._stack.enter_context(closing(_in_processes(self._jobs, function, items)))
-        futures = _ahead(partial(self._threads.submit, function), items, 2 * self._jobs)
+        futures = ahead(partial(self._threads.submit, function), items, 2 * self._jobs)
         return (future.result() for future in futures)
 
 
@@ -87,7 +88,7 @@ def start(jobs: int | None, scheduler: str | None = None, quiet: bool = False) -
         yield Workers(jobs or cores or 1, progress, stack, cluster)
 
 
-def _ahead(submit: Callable, items: Iterable, window: int) -> Iterator:
+def ahead(submit: Callable, items: Iterable, window: int) -> Iterator:
     """Yield futures in order, with only a few submitted ahead, so that results never pile up."""
     pending: deque = deque()
     for item in items:
@@ -114,7 +115,7 @@ def _in_processes(jobs: int, function: Callable, items: Iterable) -> Generator:
                 aside.submit(lambda: latest.append(pool.submit(function, item))).result()
                 return latest[0]
 
-            for future in _ahead(submit, items, 2 * jobs):
+            for future in ahead(submit, items, 2 * jobs):
                 yield future.result()
     except BrokenExecutor:
         raise InputError(

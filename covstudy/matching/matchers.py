@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import bic
+from bic.blocks import strips
 from covstudy import inputs
 from covstudy.analysis.criteria import AtFMR, Criterion, Rank, criterion_in
 from covstudy.arguments import (
@@ -151,16 +152,27 @@ class EmbeddingMatcher(Matcher):
         protocol: Protocol,
         training: TrainingSet | None,
     ) -> Comparer:
-        given = self.embeddings.vectors
+        given, entry = self.embeddings.vectors, dataset.entries[self.name]
         precision = _precision(len(dataset), given.shape[1])
-        vectors: NDArray = given[dataset.entries[self.name]].astype(precision, copy=False)
-        vectors[dataset.entries[self.name] < 0] = 0
-        usable = np.asarray(vectors.any(axis=1))
+        largest = np.maximum(given.max(axis=1), -given.min(axis=1)).astype(precision)
+        usable = (entry >= 0) & (largest[entry] > 0)
         if not usable.any():
             raise InputError(
                 f"Every embedding in {self.embeddings.name} is empty or zero. Make them again."
             )
-        return Vectors(vectors, usable, partial(bic.vector_scorer, metric=self.metric))
+        # An image stands for its row of the file, so that the vectors are copied only once.
+        return Vectors(entry, usable, partial(self._scorer, precision))
+
+    def _scorer(self, precision: type, probes: Indices, gallery: Indices) -> bic.Scorer:
+        def vectors(rows: Indices) -> NDArray:
+            taken: NDArray = np.empty((len(rows), self.embeddings.vectors.shape[1]), precision)
+            for some in strips(*taken.shape):
+                taken[some] = self.embeddings.vectors[rows[some]]
+            return taken
+
+        right = vectors(gallery)
+        left = right if probes is gallery else vectors(probes)
+        return bic.vector_scorer(left, right, self.metric, copy=False)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import bic
-from bic.blocks import row_slices
+from bic.spreading import slices
 from covstudy.arrays import Flags, Floats, Indices
 from covstudy.inputs import Scores
 from covstudy.inputs.comparisons import refuse_long
@@ -43,7 +43,7 @@ class Matrix:
             return None
         row[row == 0], column[column == 0] = map(np.arange, shape)
         values = np.full(shape, np.nan)
-        for part in row_slices(len(scores.score), TILE**2):
+        for part in slices(len(scores.score), TILE**2):
             values[row[scores.probe[part]], column[scores.target[part]]] = scores.score[part]
         return cls(scores.name, values, row, column)
 
@@ -102,7 +102,7 @@ class Grid:
         """Look up the listed comparisons, in the other direction where it has only that."""
         assert protocol.listed is not None
         distances, (probe, target) = np.full(len(protocol.listed), np.nan), protocol.listed_images
-        for part in row_slices(len(distances), TILE**2):
+        for part in slices(len(distances), TILE**2):
             for first, second in ((target, probe), (probe, target)):
                 row, column = self.row[first[part]], self.column[second[part]]
                 found = (row >= 0) & (column >= 0)
@@ -156,7 +156,7 @@ class MatrixSearch(Vectors):
         """Tell whether each two impostors have one score in both directions."""
         if not np.array_equal(probes, gallery):
             return False
-        parts = [probes[rows] for rows in row_slices(len(probes), TILE)]
+        parts = [probes[rows] for rows in slices(len(probes), TILE)]
         return all(
             (
                 (self.grid.block(first, second) == self.grid.block(second, first).T)

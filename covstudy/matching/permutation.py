@@ -1,15 +1,17 @@
 """The permutation analysis of `evaluate`: choose the replicates, and count over the trials."""
 
 from dataclasses import replace
-from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import bic
 from covstudy.analysis.identification import draw_replicates, paired_table, permutation_table
 from covstudy.arrays import Flags, Indices
+from covstudy.matching.comparers import Comparer
 from covstudy.matching.matchers import TrainedVectors
 from covstudy.matching.protocol import Protocol
 from covstudy.matching.training import ReadyMatchers
@@ -41,13 +43,20 @@ def permute(
         return _impossible("the scores do not compare every image with every other")
 
     sizes = [len(images) for images in drawn]
-    trials = [
-        bic.permutation_trials(size, n_replicates, n_trials, int(rng.integers(2**32)))
-        for size in sizes
-    ]
-    count = partial(_counts, ready, drawn, trials, min(max(sizes), MAX_RANK))
-    names = list(ready.comparers)
-    counts = dict(zip(names, workers.map("Permuting")(count, names), strict=True))
+    seeds = [int(rng.integers(2**32)) for _ in sizes]
+    in_parallel, names = workers.map("Permuting"), list(ready.comparers)
+
+    def deal(half: int) -> bic.Trials:
+        return bic.permutation_trials(sizes[half], n_replicates, n_trials, seeds[half])
+
+    def count(task: tuple[str, int]) -> NDArray:
+        name, half = task
+        comparer, images = ready.comparers[name][half], drawn[half].ravel()
+        return _counts(comparer, images, len(subject), trials[half], min(max(sizes), MAX_RANK))
+
+    trials = list(in_parallel(deal, range(len(sizes))))
+    per_half = iter(in_parallel(count, list(product(names, range(len(sizes))))))
+    counts = {name: np.sum([next(per_half) for _ in sizes], axis=0) for name in names}
     tables = {"permutation": permutation_table(counts, sum(sizes))}
     if len(names) > 1:
         tables["paired"] = paired_table(counts, sum(sizes))
@@ -83,19 +92,13 @@ def _all_scored(half: Protocol, images: Indices) -> bool:
 
 
 def _counts(
-    ready: ReadyMatchers, drawn: list[Indices], trials: list[bic.Trials], max_rank: int, name: str
-) -> Indices:
-    """Return the probes recognised by trial and rank, summed over the halves."""
-    counts, n_images = [], len(ready.protocol.subject)
-    for number, matcher in enumerate(ready.comparers[name]):
-        images, dealt = drawn[number].ravel(), trials[number]
-        if isinstance(matcher, TrainedVectors) and isinstance(engine := matcher.engine, bic.Hybrid):
-            first, second = (
-                replace(matcher, make_scorer=stage.scorer).matrix(images, n_images)
-                for stage in (engine.first, engine.second)
-            )
-            n = engine.n_candidates
-            counts.append(bic.hybrid_permutation_counts(first, second, dealt, n, max_rank))
-        else:
-            counts.append(bic.permutation_counts(matcher.matrix(images, n_images), dealt, max_rank))
-    return np.sum(counts, axis=0)
+    comparer: Comparer, images: Indices, n_images: int, trials: bic.Trials, max_rank: int
+) -> NDArray:
+    """Return the probes recognised by trial and rank."""
+    if isinstance(comparer, TrainedVectors) and isinstance(engine := comparer.engine, bic.Hybrid):
+        first, second = (
+            replace(comparer, make_scorer=stage.scorer).matrix(images, n_images)
+            for stage in (engine.first, engine.second)
+        )
+        return bic.hybrid_permutation_counts(first, second, trials, engine.n_candidates, max_rank)
+    return bic.permutation_counts(comparer.matrix(images, n_images), trials, max_rank)

@@ -31,7 +31,7 @@ def whole_numbers(seed):
     size, top = rng.integers(2, 70), rng.choice([2, 4, 100])
     vectors = rng.integers(top, size=(size, 3)).astype(rng.choice(["f4", "f8"]))
     squares = scorers.euclidean_scorer(vectors, vectors, root=False)
-    scorer = scorers.tie_copies(squares, vectors, vectors, zero=True)
+    scorer = scorers.Copies.of(vectors, vectors, zero=True).tied(squares)
     subject = rng.integers(rng.choice([2, 10, 60]), size=size)
     return scorer, cdist(vectors, vectors, "sqeuclidean"), subject
 
