@@ -13,15 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from PIL import Image
+from pyarrow import csv
 
 from benchmarks.__main__ import execute
 from benchmarks.cases import Command
-from covstudy.errors import MAX_COLUMNS, MAX_IMAGES, MAX_LISTED, MAX_PAIRS, MAX_PIXELS
-from covstudy.inputs.comparisons import MAX_CELLS, MAX_CELLS_AS_LIST
+from covstudy import errors as limits
 
 EMBEDDED = "run --embeddings m=e.npz --subject-pattern ([^/]+)/"
-SCORED = "run --subject-pattern ([^/]+)/ -o OUT --similarities m=matrix"
+SEARCHED = f"{EMBEDDED} --probes probes.txt --gallery gallery.txt -o OUT"
+SCORED = "run --subject-pattern ([^/]+)/ -o OUT --similarities m="
 
 
 class Growth(NamedTuple):
@@ -47,19 +49,29 @@ def one_large_subject(folder: Path, n_pairs: int) -> None:
     embeddings(folder, np.r_[np.zeros(round(n_pairs**0.5), int), np.arange(3, 303) // 3])
 
 
-def distractors(folder: Path, n_images: int) -> None:
-    names = embeddings(folder, np.r_[np.arange(200), np.arange(n_images - 200)], 128)
+def distractors(folder: Path, n_images: int, width: int = 128) -> None:
+    names = embeddings(folder, np.r_[np.arange(200), np.arange(n_images - 200)], width)
     (folder / "probes.txt").write_text("\n".join(names[:200]))
     (folder / "gallery.txt").write_text("\n".join(names[200:]))
 
 
-def listed(folder: Path, n_rows: int) -> pd.DataFrame:
-    names, rng = embeddings(folder, np.arange(5000) // 5), np.random.default_rng(0)
+def long_vectors(folder: Path, n_numbers: int) -> None:
+    """Also write them as a table of lists, and as one of numbered columns."""
+    distractors(folder, n_numbers // 512, 512)
+    with np.load(folder / "e.npz") as saved:
+        names, vectors = saved["image"], saved["embedding"]
+    pd.DataFrame({"image": names, "embedding": list(vectors)}).to_parquet(folder / "lists.parquet")
+    pd.DataFrame(vectors, names).add_prefix("e").to_parquet(folder / "columns.parquet")
+
+
+def listed(folder: Path, n_rows: int) -> None:
+    names, rng = embeddings(folder, np.arange(10_000) // 5), np.random.default_rng(0)
     probe, target = np.divmod(rng.choice(len(names) ** 2, n_rows, replace=False), len(names))
     sides = {"probe": probe, "target": target}
     table = pd.DataFrame({key: pd.Categorical.from_codes(at, names) for key, at in sides.items()})
     table.to_parquet(folder / "pairs.parquet")
-    return table
+    table["score"] = rng.standard_normal(n_rows) + 3 * (probe // 5 == target // 5)
+    table.to_parquet(folder / "scores.parquet")
 
 
 def matrix(folder: Path, n_cells: int, n_failed: int = 0) -> None:
@@ -73,6 +85,13 @@ def matrix(folder: Path, n_cells: int, n_failed: int = 0) -> None:
     for bits in (32, 64):
         frame = pd.DataFrame(scores, pd.Index(names, name="image"), names, f"float{bits}")
         frame.reset_index().to_parquet(folder / f"matrix{bits}.parquet", use_dictionary=False)
+
+
+def text_matrix(folder: Path, n_bytes: int) -> None:
+    """Write six decimals, which with a sign and a comma come to under 9.5 bytes a cell."""
+    matrix(folder, int(n_bytes / 9.5))
+    table = pa.Table.from_pandas(pd.read_parquet(folder / "matrix64.parquet").round(6))
+    csv.write_csv(table, folder / "matrix.csv")
 
 
 def columns(folder: Path, n_columns: int) -> None:
@@ -97,39 +116,54 @@ def large_photos(folder: Path, n_pixels: int) -> None:
 
 CASES = {
     "pairs": Growth(
-        *("mated pairs", (2_250_000, 9_000_000), MAX_PAIRS, one_large_subject),
+        *("mated pairs", (2_250_000, 9_000_000), limits.MAX_PAIRS, one_large_subject),
         (f"{EMBEDDED} -o study", "report study", "analyze study --rank 1 -o OUT"),
     ),
     "gallery": Growth(
-        *("embeddings of 128 numbers", (100_000, 300_000), MAX_IMAGES, distractors),
-        (f"{EMBEDDED} --probes probes.txt --gallery gallery.txt -o OUT",),
+        *("embeddings of 128 numbers", (100_000, 300_000), limits.MAX_IMAGES, distractors),
+        (SEARCHED,),
+    ),
+    "vectors": Growth(
+        *("numbers", (25_000_000, 75_000_000), limits.MAX_NUMBERS_IN_VECTORS, long_vectors),
+        tuple(
+            SEARCHED.replace("e.npz", file)
+            for file in ("e.npz", "lists.parquet", "columns.parquet")
+        ),
     ),
     "list": Growth(
-        *("listed comparisons", (500_000, 1_500_000), MAX_LISTED, listed),
+        *("listed comparisons", (500_000, 1_500_000), limits.MAX_LISTED, listed),
         (f"{EMBEDDED} --pairs pairs.parquet -o OUT",),
     ),
+    "scores": Growth(
+        *("rows", (4_000_000, 12_000_000), limits.MAX_ONE_BY_ONE, listed),
+        (f"{SCORED}scores.parquet",),
+    ),
+    "text": Growth(
+        *("bytes", (300_000_000, 900_000_000), limits.MAX_TEXT_BYTES, text_matrix),
+        (f"{SCORED}matrix.csv",),
+    ),
     "matrix": Growth(
-        *("cells", (36_000_000, 100_000_000), MAX_CELLS, matrix),
-        (f"{SCORED}32.parquet", f"{SCORED}64.parquet"),
+        *("cells", (36_000_000, 100_000_000), limits.MAX_CELLS, matrix),
+        (f"{SCORED}matrix32.parquet", f"{SCORED}matrix64.parquet"),
     ),
     "holes": Growth(
-        *("cells", (9_000_000, 25_000_000), MAX_CELLS_AS_LIST, partial(matrix, n_failed=1)),
-        (f"{SCORED}64.parquet",),
+        *("cells", (9_000_000, 25_000_000), limits.MAX_ONE_BY_ONE, partial(matrix, n_failed=1)),
+        (f"{SCORED}matrix64.parquet",),
     ),
     "columns": Growth(
-        *("columns of 1,000 rows", (1000, 3000), MAX_COLUMNS, columns),
+        *("columns of 1,000 rows", (1000, 3000), limits.MAX_COLUMNS, columns),
         ("screen wide.parquet --outcome ok -o OUT",),
     ),
     "pixels": Growth(
-        *("pixels", (25_000_000, MAX_PIXELS), MAX_PIXELS, large_photos),
+        *("pixels", (25_000_000, limits.MAX_PIXELS), limits.MAX_PIXELS, large_photos),
         ("measure faces --eyes 1000,1500,3000,1500 -o OUT.csv",),
     ),
     "faces": Growth(
-        *("images", (8000, 24_000), MAX_IMAGES, crops),
+        *("images", (8000, 24_000), limits.MAX_NUMBERS_IN_VECTORS // (30 * 26), crops),
         ("run faces --aligned -o OUT",),
     ),
     "shrink": Growth(
-        *("images", (800, 2400), 10_000, crops),
+        *("images", (800, 2400), limits.MAX_NUMBERS_IN_VECTORS // (150 * 130), crops),
         ("run faces --aligned --shrink 1 -o OUT",),
     ),
 }
@@ -146,13 +180,17 @@ def peaks(case: Growth, size: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="CASE", help=", ".join(CASES))
-    names = parser.parse_args().names or CASES
+    parser.add_argument(
+        "--at-limit", action="store_true", help="Take the limit as the larger size."
+    )
+    options = parser.parse_args()
+    names = options.names or CASES
     if unknown := set(names) - set(CASES):
         parser.error(f"there is no case {min(unknown)}; choose from {', '.join(CASES)}")
     print("| Command | Sizes | Peaks, MB | Bytes for each more | Extrapolated |")
     print("| --- | --- | --- | --- | --- |")
     for case in map(CASES.__getitem__, names):
-        small, large = case.sizes
+        small, large = (case.sizes[0], case.limit) if options.at_limit else case.sizes
         measured = zip(case.lines, peaks(case, small), peaks(case, large), strict=True)
         for line, low, high in measured:
             slope = (high - low) / (large - small)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from bic import HEAD_SIDE
 from covstudy.errors import InputError
 from covstudy.imagestats.alignment import align, left_first
 from covstudy.imagestats.cascades import Cascades
@@ -25,6 +26,7 @@ from covstudy.imagestats.normalization import block_means, normalize
 from covstudy.imagestats.pillow_settings import strict_and_quiet
 from covstudy.imagestats.predictors import PREDICTORS, Faces, predictor_values
 from covstudy.imagestats.problems import Problem, Unusable
+from covstudy.imagestats.regions import HEIGHT, WIDTH
 from covstudy.imagestats.summaries import region_histograms, summarize_histograms, summarize_pixels
 from covstudy.imagestats.surroundings import SIZE, widest_view
 
@@ -44,6 +46,13 @@ class Recipe:
     crop_eyes: CropEyes | None = None  # Where its square crops have their eyes, if `aligned`.
     detector: Detector = field(default_factory=Cascades)
     head: bool = False  # An engine wants the frame of the whole head.
+
+    @property
+    def pixels_kept(self) -> int:
+        """How many pixels of each image the engines get."""
+        side = self.shrink
+        face = math.ceil(HEIGHT / side) * math.ceil(WIDTH / side) if side else 0
+        return face + self.head * HEAD_SIDE**2
 
     def as_in(self, settings: Mapping[str, Any]) -> "Recipe":
         """Return the recipe that treats new images as a study with these settings did its own."""

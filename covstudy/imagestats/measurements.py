@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from bic import HEAD_SIDE, Frame
 from covstudy.arrays import Flags
 from covstudy.cache import Cache, Record
-from covstudy.errors import InputError
+from covstudy.errors import MAX_NUMBERS_IN_VECTORS, InputError, refuse_beyond_memory
 from covstudy.imagestats import (
     PREDICTORS,
     VERSION,
@@ -43,7 +43,7 @@ log = logging.getLogger("covstudy")
 
 BATCH_SIZE = 64
 CROPS_SAMPLED = 32
-IMAGES_WORTH_PROCESSES = 4000
+IMAGES_WORTH_PROCESSES = 2000
 OUT_OF_REACH = (Problem.MISSING, Problem.FORBIDDEN)
 
 
@@ -113,6 +113,13 @@ def measure_images(
     What the recipe leaves open is learned from these images.
     """
     images, names = dataset.images, [*BUILT_IN, *recipe.extra]
+    refuse_beyond_memory(
+        MAX_NUMBERS_IN_VECTORS,
+        len(images) * recipe.pixels_kept,
+        "pixels for the engines to compare",
+        "This set",
+        "Give a larger --shrink, or study a sample of the subjects.",
+    )
     values = np.full((len(images), len(names)), np.nan)
     eyes = np.full((len(images), len(EYE_COLUMNS)), np.nan)
     points, score = np.full((len(images), 5, 2), np.nan), np.full(len(images), np.nan)

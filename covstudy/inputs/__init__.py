@@ -17,8 +17,8 @@ from covstudy.inputs.joins import (
     with_metadata,
 )
 from covstudy.inputs.metadata import read_metadata
-from covstudy.inputs.names import Join, match_names, shareable
-from covstudy.inputs.outcomes import Outcomes, Pairs, read_covariates, read_outcomes, read_pairs
+from covstudy.inputs.names import match_names, shareable
+from covstudy.inputs.outcomes import Pairs, read_covariates, read_outcomes, read_pairs
 from covstudy.inputs.scores import read_scores
 from covstudy.inputs.sources import listing_from_names, read_image_list, read_source
 
@@ -28,8 +28,6 @@ __all__ = [
     "NOSE_AND_MOUTH_COLUMNS",
     "Dataset",
     "Embeddings",
-    "Join",
-    "Outcomes",
     "Pairs",
     "Reading",
     "Scores",

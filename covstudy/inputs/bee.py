@@ -18,7 +18,7 @@ from covstudy.inputs.comparisons import (
 )
 from covstudy.inputs.labels import linked_groups
 from covstudy.inputs.sigsets import read_sigset
-from covstudy.inputs.text import reading
+from covstudy.inputs.text import explaining_errors
 
 MATED, NON_MATED, IGNORED = 0xFF, 0x7F, 0
 _HEADER = re.compile(
@@ -35,7 +35,7 @@ class _Matrix:
 
 
 def is_bee(path: Path) -> bool:
-    with reading(path), path.open("rb") as file:
+    with explaining_errors(path), path.open("rb") as file:
         return file.readline(8).rstrip(b"\r\n") in (b"S2", b"D2")
 
 
@@ -59,7 +59,7 @@ def read_bee(path: Path) -> Scores:
 
 
 def _read_matrix(path: Path) -> _Matrix:
-    with reading(path), path.open("rb") as file:
+    with explaining_errors(path), path.open("rb") as file:
         header = _HEADER.match(file.read(1 << 14))
         if header is None:
             raise InputError(f"{path} has a damaged BEE header. Copy it again, as a binary file.")
@@ -91,7 +91,7 @@ def _read_mask(path: Path, shape: tuple[int, ...]) -> NDArray | None:
 def _beside(matrix: Path, name: str) -> Path | None:
     """Find a sigset, whose stated path is often that of another machine."""
     places = (matrix.parent / PureWindowsPath(name).name, matrix.parent / name)
-    with reading(matrix):
+    with explaining_errors(matrix):
         return next((place for place in places if place.is_file()), None)
 
 

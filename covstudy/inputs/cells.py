@@ -29,13 +29,14 @@ def is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def as_floats(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """Return text as numbers, with either decimal mark, or None if some cell is no number."""
+def as_floats(cells: pa.ChunkedArray, *, commas: bool = True) -> pa.ChunkedArray | None:
+    """Return text as numbers, perhaps with decimal `commas`, or None if some cell is no number."""
     try:
         cells[:20].cast(pa.float64())  # A failing cast is slow, so fail early.
         return cells.cast(pa.float64())
     except pa.ArrowException:
-        return as_floats(pc.replace_substring(cells, ",", ".")) if holds(cells, ",") else None
+        may_help = commas and holds(cells, ",")
+        return as_floats(pc.replace_substring(cells, ",", ".")) if may_help else None
 
 
 def holds(cells: pa.ChunkedArray, mark: str) -> bool:

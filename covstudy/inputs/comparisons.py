@@ -6,14 +6,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError, refuse_beyond
+from covstudy.errors import (
+    MAX_CELLS,
+    MAX_ONE_BY_ONE,
+    InputError,
+    refuse_beyond,
+    refuse_beyond_memory,
+)
 from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import one_spelling
 from covstudy.inputs.table import Labels
 from covstudy.inputs.text import file_name
 
-MAX_CELLS = 400_000_000
-MAX_CELLS_AS_LIST = 50_000_000
 EXTREME = 3.4e38  # OpenBR scores a failure with the largest float32, which a CSV file rounds.
 ROUND_OFF = 1e-3  # How far below zero a distance between copies may come out.
 
@@ -37,7 +41,7 @@ class Scores:
     metadata: pd.DataFrame | None = None  # A row per name.
     label: str = ""  # The column that says which comparisons are `mated`.
     mated: NDArray[np.bool_] | None = None
-    notes: tuple[str, ...] = ()  # What was taken for what.
+    notes: tuple[str, ...] = ()  # For the report: how the file was understood.
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def refuse_long(n_cells: int, where: str) -> None:
         "no cell masked, failures only as whole rows or columns, and the same images as any other "
         "matcher's scores. Make it so, or give --embeddings instead."
     )
-    refuse_beyond(MAX_CELLS_AS_LIST, n_cells, "cells to take one by one", where, remedy)
+    refuse_beyond_memory(MAX_ONE_BY_ONE, n_cells, "cells to take one by one", where, remedy)
 
 
 def rows_and_columns(shape: tuple[int, ...]) -> tuple[NDArray[np.int32], ...]:

@@ -15,11 +15,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from covstudy.errors import MAX_COLUMNS, InputError, refuse_beyond, some
+from covstudy.errors import (
+    MAX_COLUMNS,
+    MAX_TEXT_BYTES,
+    InputError,
+    refuse_beyond,
+    refuse_beyond_memory,
+    some,
+)
 from covstudy.inputs.cells import NO_NUMBER
 from covstudy.inputs.names import is_image
 from covstudy.inputs.table import SCALAR, plain
-from covstudy.inputs.text import SAVE_AS_UTF8, head, is_number, open_text, opening, reading
+from covstudy.inputs.text import (
+    SAVE_AS_UTF8,
+    explaining_errors,
+    first_text,
+    head,
+    is_number,
+    open_text,
+)
 
 log = logging.getLogger("covstudy")
 
@@ -28,8 +42,9 @@ BLOCK_BYTES = 1 << 23
 BLOCK_CELLS = 1 << 19
 _KEYS = ("image", "path", "subject", "probe")
 
-Row = tuple[int, list[str]]  # Its number and its cells.
-Cells = tuple[list[str], list[pa.ChunkedArray], range | np.ndarray]  # Header, columns, row numbers.
+NumberedRow = tuple[int, list[str]]  # Its number and its cells.
+# The header, the columns, and each row's number.
+RawTable = tuple[list[str], list[pa.ChunkedArray], range | np.ndarray]
 
 
 class Header(NamedTuple):
@@ -43,7 +58,9 @@ class _Dialect:
     delimiter: str
     quotes_text: bool = False  # As R does, so that a bare NA is no text.
 
-    def rows(self, lines: Iterable[str], path: Path, *, strict: bool = False) -> Iterator[Row]:
+    def rows(
+        self, lines: Iterable[str], path: Path, *, strict: bool = False
+    ) -> Iterator[NumberedRow]:
         if self.delimiter == " ":
             stripped = (line.replace("\t", " ").strip() for line in lines)
             lines = ("" if line.startswith("#") else line for line in stripped)
@@ -70,12 +87,16 @@ def refuse_wide(n_columns: int, where: str) -> None:
         refuse_beyond(MAX_COLUMNS, n_columns, "columns", where, "Leave some of them out.")
 
 
-def read_csv(path: Path, names: Collection[str], needs_header: bool) -> tuple[Cells, str, bool]:
+def read_delimited(
+    path: Path, names: Collection[str], needs_header: bool
+) -> tuple[RawTable, str, bool]:
     """Return a file's cells, its delimiter, and whether it has a header.
 
     The columns in `names` are dictionary-encoded.
     """
     lines = head(path)
+    remedy = "Save it as Parquet."
+    refuse_beyond_memory(MAX_TEXT_BYTES, path.stat().st_size, "bytes", str(path), remedy)
     delimiter = _delimiter(lines, path)
     rows = [row for row in _Dialect(delimiter).rows(lines, path) if _filled(row[1])]
     start, header, is_written = find_header(rows, str(path), needs_header)
@@ -87,7 +108,7 @@ def read_csv(path: Path, names: Collection[str], needs_header: bool) -> tuple[Ce
     width = max(_usual_width(below)[0], _extent(header))
     header = (header + [""] * width)[:width]
     if table := _read_quickly(path, start, [plain(name) in names for name in header], dialect):
-        cells: Cells = header, table.columns, range(start + 1, start + 1 + len(table))
+        cells: RawTable = header, table.columns, range(start + 1, start + 1 + len(table))
     else:
         # Row by row is slower, but takes uneven rows and can say where a fault is.
         with open_text(path) as file:
@@ -129,7 +150,7 @@ def _has_row_names(header: list[str], rows: list[list[str]], dialect: _Dialect) 
 
 def _read_quickly(path: Path, skip: int, encode: list[bool], dialect: _Dialect) -> pa.Table | None:
     """Read with Arrow, or return None if the rows are too untidy for it."""
-    text, encoding = opening(path)
+    text, encoding = first_text(path)
     if encoding == "cp1252":
         log.warning(
             f"{path} is read as Windows-1252. Do its letters come out wrong? {SAVE_AS_UTF8}"
@@ -139,7 +160,7 @@ def _read_quickly(path: Path, skip: int, encode: list[bool], dialect: _Dialect) 
         return None
     encoded = pa.dictionary(pa.int32(), pa.string())
     types = {str(i): encoded if wanted else pa.string() for i, wanted in enumerate(encode)}
-    with reading(path), pa.OSFile(os.fsencode(path)) as binary:
+    with explaining_errors(path), pa.OSFile(os.fsencode(path)) as binary:
         try:
             table = pyarrow.csv.read_csv(
                 binary,
@@ -173,7 +194,7 @@ def _has_quotes(path: Path) -> bool:
         return any(b'"' in block for block in iter(lambda: file.read(1 << 18), b""))
 
 
-def find_header(rows: list[Row], where: str, needs_header: bool) -> Header:
+def find_header(rows: list[NumberedRow], where: str, needs_header: bool) -> Header:
     """Return the row that names the columns, passing over titles and empty rows."""
     rows = [row for row in rows if _filled(row[1])]
     if not rows:
@@ -225,7 +246,7 @@ def _is_data(cells: list[str], below: list[list[str]]) -> bool:
     return all(is_value(cell) in map(is_value, column) for cell, column in columns)
 
 
-def collect(header: list[str], rows: Iterable[Row], where: str) -> Cells:
+def collect(header: list[str], rows: Iterable[NumberedRow], where: str) -> RawTable:
     """Turn the rows below a header into columns, refusing any that do not fit it."""
     width, needed = len(header), _extent(header)
     is_ofiq = any(name.endswith(SCALAR) for name in header)
@@ -261,13 +282,13 @@ def _extent(cells: list[str]) -> int:
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
 
 
-def _usual_width(rows: list[Row]) -> tuple[int, int]:
+def _usual_width(rows: list[NumberedRow]) -> tuple[int, int]:
     """Return the commonest number of cells in a row, and how many rows have it."""
     widths = Counter(len(cells) for _, cells in rows if _extent(cells))
     return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
-def _regularity(rows: list[Row]) -> int:
+def _regularity(rows: list[NumberedRow]) -> int:
     """Count the rows that a delimiter splits alike, give or take a trailing separator."""
     width = _usual_width(rows)[0]
     if width < 2:

@@ -9,7 +9,7 @@ from pathlib import Path
 from covstudy.errors import MAX_IMAGES, InputError, refuse_beyond, some
 from covstudy.folders import MANIFEST, read_manifest
 from covstudy.inputs.names import NameIndex, Names, is_image
-from covstudy.inputs.text import reading
+from covstudy.inputs.text import explaining_errors
 
 log = logging.getLogger("covstudy")
 
@@ -29,7 +29,7 @@ def list_files(folder: Path) -> list[str]:
     pending: list[tuple[str, tuple[Path, ...]]] = [("", (folder.resolve(),))]
     while pending:
         prefix, ancestors = pending.pop()
-        with reading(folder / prefix), os.scandir(folder / prefix) as scan:
+        with explaining_errors(folder / prefix), os.scandir(folder / prefix) as scan:
             entries = {entry.name: entry for entry in scan}
             if prefix and _holds_study(entries):
                 continue

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from covstudy.errors import InputError, some
+from covstudy.errors import MAX_NUMBERS_IN_VECTORS, InputError, refuse_beyond_memory, some
 from covstudy.inputs.directories import refuse_many
 from covstudy.inputs.names import first_rows
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table
-from covstudy.inputs.tables import TableSource, read_table
+from covstudy.inputs.tables import PathOrFrame, read_table
 from covstudy.inputs.text import file_name, parsing
 
 _VECTOR_COLUMNS = ("embedding", "embeddings", "vector", "features", "feature", "descriptor")
@@ -30,7 +30,7 @@ class Embeddings:
     vectors: NDArray[np.floating]
 
 
-def read_embeddings(source: TableSource | Mapping | tuple) -> Embeddings:
+def read_embeddings(source: PathOrFrame | Mapping | tuple) -> Embeddings:
     """Read an .npz file, a table, a mapping with image and embedding, or (names, vectors)."""
     if isinstance(source, np.ndarray):
         raise InputError("The embeddings need their images' names. Give (names, array).")
@@ -46,7 +46,12 @@ def read_embeddings(source: TableSource | Mapping | tuple) -> Embeddings:
             f"{source}: {suffix} files are not read. Save the names and the vectors with "
             "numpy.savez(file, image=names, embedding=vectors)."
         )
-    table = read_table(source)
+    embeddings = _from_table(read_table(source))
+    pa.default_memory_pool().release_unused()  # The table itself is no longer needed.
+    return embeddings
+
+
+def _from_table(table: Table) -> Embeddings:
     key = _name_column(table)
     subject = table.find(*SUBJECT_COLUMNS)
     subjects = table.text(subject) if subject and subject != key else None
@@ -96,7 +101,7 @@ def _name_column(table: Table) -> str:
 def _table_vectors(table: Table) -> NDArray:
     column = table.find(*_VECTOR_COLUMNS)
     if column is None:
-        return np.column_stack([table.numbers(name) for name in _dimensions(table)])
+        return table.matrix(_dimensions(table))
     if pa.types.is_nested(table.columns[column].type):
         return _stack(table.columns[column].to_numpy(), table.where)
     # A list that was saved as text: "[0.1, 0.2]", "[np.float32(0.1), …]" or "tensor([0.1, …])".
@@ -125,7 +130,7 @@ def _dimensions(table: Table) -> list[str]:
 def _stack(rows: Sequence | NDArray, where: str) -> NDArray:
     """Join vectors of one length into an array. Missing and empty ones become zeros."""
     try:
-        vectors = [np.asarray([] if row is None else row, float).ravel() for row in rows]
+        vectors = [_as_vector([] if row is None else row) for row in rows]
     except (TypeError, ValueError) as error:
         raise InputError(f"{where}: an embedding is not a list of numbers ({error}).") from None
     vectors = [vector if np.isfinite(vector).any() else vector[:0] for vector in vectors]
@@ -135,13 +140,21 @@ def _stack(rows: Sequence | NDArray, where: str) -> NDArray:
             f"{where} has embeddings of length {some(lengths or [0])}. Give one length for all, "
             "and check that the file is whole."
         )
-    return np.array([vector if len(vector) else np.zeros(lengths[0]) for vector in vectors])
+    zeros = np.zeros(lengths[0], np.float32)
+    return np.array([vector if len(vector) else zeros for vector in vectors])
+
+
+def _as_vector(row: ArrayLike) -> NDArray:
+    is_single = isinstance(row, np.ndarray) and row.dtype == np.float32
+    return np.asarray(row, None if is_single else float).ravel()
 
 
 def _embeddings(
     where: str, images: NDArray, subjects: NDArray | None, vectors: NDArray
 ) -> Embeddings:
     refuse_many(len(images), where)
+    remedy = "Study a sample of the subjects."
+    refuse_beyond_memory(MAX_NUMBERS_IN_VECTORS, vectors.size, "numbers", where, remedy)
     if vectors.ndim == 3 and vectors.shape[1] == 1:  # Stacked batches of one.
         vectors = vectors[:, 0]
     if vectors.ndim != 2 or len(vectors) != len(images) or not vectors.size:
@@ -154,9 +167,9 @@ def _embeddings(
     if subjects is not None and len(subjects) != len(images):
         raise InputError(f"{where} has {len(images):,} names but {len(subjects):,} subjects.")
     vectors = vectors.astype(np.promote_types(vectors.dtype, np.float32), copy=False)
-    finite = np.isfinite(vectors).all(axis=1, keepdims=True)
+    finite = np.isfinite(vectors.min(axis=1)) & np.isfinite(vectors.max(axis=1))
     if not finite.all():
-        vectors = np.where(finite, vectors, 0)
+        vectors = np.where(finite[:, None], vectors, 0)
     if not vectors.any():
         raise InputError(
             f"{where}: every embedding is zero or has a gap. Check how it was written."

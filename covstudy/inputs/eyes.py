@@ -14,12 +14,12 @@ from covstudy.inputs.landmarks import (
     REMEDY,
     Layout,
     belong_together,
-    layout_of,
-    make_faces,
+    find_layout,
+    look_like_faces,
 )
 from covstudy.inputs.names import Join, Names, first_rows, match_names
 from covstudy.inputs.table import IMAGE_COLUMNS, Table
-from covstudy.inputs.tables import TableSource, is_text, read_table, read_words
+from covstudy.inputs.tables import PathOrFrame, is_text_file, read_table, read_words
 from covstudy.inputs.text import head_words, is_number
 
 EYE_COLUMNS = ["left_x", "left_y", "right_x", "right_y"]
@@ -27,14 +27,15 @@ NOSE_AND_MOUTH_COLUMNS = [
     f"{point}_{axis}" for point in ("nose", "left_mouth", "right_mouth") for axis in "xy"
 ]
 LANDMARK_COLUMNS = [*EYE_COLUMNS, *NOSE_AND_MOUTH_COLUMNS]
+# Our left is the image's. MEDS names the subject's own left and right, so its names swap.
 _SPELLINGS = [
     EYE_COLUMNS,
     ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"],  # CelebA.
-    ["right_pupil_x", "right_pupil_y", "left_pupil_x", "left_pupil_y"],  # MEDS: the subject's.
+    ["right_pupil_x", "right_pupil_y", "left_pupil_x", "left_pupil_y"],  # MEDS.
 ]
 _NOSE_AND_MOUTH_SPELLINGS = [
     ("nose", "nose_tip", "pronasale"),
-    ("left_mouth", "mouth_left", "left_mouth_corner", "right_chelion"),  # MEDS: the subject's.
+    ("left_mouth", "mouth_left", "left_mouth_corner", "right_chelion"),
     ("right_mouth", "mouth_right", "right_mouth_corner", "left_chelion"),
 ]
 # Only for --eyes: among the columns of a list of images, these could be a face's box.
@@ -42,7 +43,7 @@ _NUMBERED = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
 
 
 def read_eyes(
-    eyes: TableSource | Sequence[float] | NDArray, images: Names
+    eyes: PathOrFrame | Sequence[float] | NDArray, images: Names
 ) -> tuple[NDArray[np.float64], Join | None]:
     """Return each image's `LANDMARK_COLUMNS` (NaN where not given), and the audit of a file."""
     typed = isinstance(eyes, str | Path) and re.fullmatch(r"[-+\d.,;\s]+", str(eyes))
@@ -58,7 +59,7 @@ def read_eyes(
     else:
         columns = list(table.columns)[1:] if listed else _numbered_columns(table)
         numbers = np.column_stack([table.numbers(column) for column in columns])
-        layout = layout_of(numbers, table.where)
+        layout = find_layout(numbers, table.where)
         given = _padded(layout.points(numbers).reshape(len(table), -1))
         what += "" if layout == Layout(layout.n_points) else f", read with {layout}"
     names = table.labels(next(iter(table.columns)) if key is None else key)
@@ -90,7 +91,7 @@ def landmark_positions(table: Table, columns: list[str]) -> NDArray[np.float64]:
         return np.full((len(table), len(LANDMARK_COLUMNS)), np.nan)
     positions = _padded(np.column_stack([table.numbers(column) for column in columns]))
     points = positions[np.isfinite(positions).all(axis=1)].reshape(-1, 5, 2)
-    if len(points) and not make_faces(points):
+    if len(points) and not look_like_faces(points):
         raise InputError(
             f"{table.where}: the columns {some(columns, 10)} make no face in most rows. Check "
             "their names, or leave out those of the nose and mouth."
@@ -124,9 +125,9 @@ def _four_numbers(values: Sequence | NDArray) -> NDArray[np.float64]:
     return numbers
 
 
-def _read_list(source: TableSource) -> Table | None:
+def _read_list(source: PathOrFrame) -> Table | None:
     """Read lines of a name and numbers, as CSU, LFW and IJB have them."""
-    lines = head_words(Path(source)) if is_text(source) else []
+    lines = head_words(Path(source)) if is_text_file(source) else []
     if not lines or lines[0][0][-1] in ",;":
         return None
     n_numbers = len(list(takewhile(is_number, lines[0][1:])))

@@ -34,7 +34,7 @@ class Layout(NamedTuple):
         return f"numbers {self.start + 1} to {self.start + 2 * self.n_points} as {order}"
 
 
-def layout_of(numbers: NDArray, where: str) -> Layout:
+def find_layout(numbers: NDArray, where: str) -> Layout:
     """Return the one layout in which most rows make a face, or in short rows a pair of eyes."""
     n_numbers = numbers.shape[1]
     n_points = 5 if n_numbers >= 10 else 2
@@ -45,7 +45,7 @@ def layout_of(numbers: NDArray, where: str) -> Layout:
         for all_x_first in (False, True)
     ]
     if n_points == 5:
-        fitting = [layout for layout in layouts if make_faces(layout.points(sample))]
+        fitting = [layout for layout in layouts if look_like_faces(layout.points(sample))]
     else:
         tilts = [_usual_tilt(layout.points(sample)) for layout in layouts]
         fitting = [layout for layout, tilt in zip(layouts, tilts, strict=True) if tilt < LEVEL]
@@ -62,7 +62,7 @@ def layout_of(numbers: NDArray, where: str) -> Layout:
     )
 
 
-def make_faces(points: NDArray) -> bool:
+def look_like_faces(points: NDArray) -> bool:
     """Tell whether most of the filled rows of shape (5, 2) are shaped like a face."""
     first, second, nose, *corners = _filled(points)
     middle, across = (first + second) / 2, second - first

@@ -24,7 +24,7 @@ from covstudy.inputs.names import (
 )
 from covstudy.inputs.shortening import known_names
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain
-from covstudy.inputs.tables import TableSource, read_table
+from covstudy.inputs.tables import PathOrFrame, read_table
 
 _KEY_NAMES = {"images": IMAGE_COLUMNS, "subjects": SUBJECT_COLUMNS}
 # Ages and row numbers match numbered names by chance, so numbers need a heading like these.
@@ -60,7 +60,7 @@ class _Key:
         return np.maximum(self.found, UNMATCHED)[self.labels.codes]
 
 
-def read_metadata(source: TableSource, listing_images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
+def read_metadata(source: PathOrFrame, listing_images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
     """Return a table's covariates with a row for each image of a listing, and the audit."""
     table = read_table(source)
     refuse_many(len(table), table.where)

@@ -12,7 +12,7 @@ from covstudy.errors import InputError, some
 from covstudy.inputs.cells import NO_LABEL, NO_NUMBER, TRUTH
 from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS
 from covstudy.inputs.table import Table
-from covstudy.inputs.tables import TableSource, read_table
+from covstudy.inputs.tables import PathOrFrame, read_table
 from covstudy.inputs.text import as_seen, is_number
 
 
@@ -37,7 +37,7 @@ class Pairs:
     folder: Path
 
 
-def read_covariates(source: TableSource, numeric: Collection[str] | None = None) -> pd.DataFrame:
+def read_covariates(source: PathOrFrame, numeric: Collection[str] | None = None) -> pd.DataFrame:
     """Return a table's columns as numbers, dates or categories.
 
     With `numeric`, only the columns of these names are, and the others stay text as written.
@@ -59,7 +59,7 @@ def _text(table: Table, column: str, missing: Collection[str] = ()) -> pd.Series
     return text.mask(text.str.lower().isin(["", *missing]))
 
 
-def read_pairs(source: TableSource) -> Pairs:
+def read_pairs(source: PathOrFrame) -> Pairs:
     table = read_table(source)
     probe, target = table.require(*PROBE_COLUMNS), table.require(*TARGET_COLUMNS)
     names = pd.DataFrame({"probe": table.text(probe), "target": table.text(target)})
@@ -70,9 +70,9 @@ def read_pairs(source: TableSource) -> Pairs:
 
 
 def read_outcomes(
-    source: TableSource, outcome: str, success: str | None = None, subject: str | None = None
+    source: PathOrFrame, outcome: str, success: str | None = None, subject: str | None = None
 ) -> Outcomes:
-    """Read a table in which `outcome` splits the rows in two, and `success` names group A."""
+    """Read a table in which `outcome` splits the rows in two, and `success` is its good value."""
     table = read_table(source)
     outcome = table.require(outcome, remedy="Give one of them as --outcome.")
     if subject is None:
@@ -81,21 +81,21 @@ def read_outcomes(
         subject = table.require(subject, remedy="Give one of them as --subject.")
     if subject == outcome:
         raise InputError(f"{outcome!r} cannot be both the outcome and the subject. Name another.")
-    groups = _groups(table, outcome, success)
-    known = ~np.isnan(groups)
+    is_success = _successes(table, outcome, success)
+    known = ~np.isnan(is_success)
     table = table.select(known)
     return Outcomes(
         table.name,
         outcome,
-        groups[known] == 1,
+        is_success[known] == 1,
         table.words(subject).values() if subject else None,
         table.covariates(without=[outcome, subject]),
         int((~known).sum()),
     )
 
 
-def _groups(table: Table, outcome: str, success: str | None) -> NDArray[np.float64]:
-    """Return 1 for group A, 0 for group B and NaN for a row without an outcome."""
+def _successes(table: Table, outcome: str, success: str | None) -> NDArray[np.float64]:
+    """Return 1 for a success, 0 for a failure and NaN for a row without an outcome."""
     labels = table.words(outcome, required=False)
     meanings = [_meaning(name) for name in labels.names]
     wanted = 1.0 if success is None else _meaning(str(success))

@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.arrays import Floats
-from covstudy.errors import MAX_LISTED, InputError, refuse_beyond, some
+from covstudy.errors import MAX_LISTED, InputError, refuse_beyond_memory, some
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.names import match_names, shareable
 from covstudy.inputs.roles import PROBE_COLUMNS, TARGET_COLUMNS, label_headings, label_meanings
 from covstudy.inputs.table import Table, plain
-from covstudy.inputs.tables import TableSource, is_text, read_table
+from covstudy.inputs.tables import PathOrFrame, is_text_file, read_table
 from covstudy.inputs.text import content_lines, head
 
 _PROBES, _TARGETS = (*PROBE_COLUMNS, "first", "left"), (*TARGET_COLUMNS, "second", "right")
@@ -27,10 +27,10 @@ _USUAL_FOLDS = 10
 Lines = dict[int, list[str]]  # The fields of each line, by its number.
 
 
-def with_pair_list(dataset: Dataset, source: TableSource) -> Dataset:
+def with_pair_list(dataset: Dataset, source: PathOrFrame) -> Dataset:
     """Keep the images that a list of comparisons names, and the list as `Dataset.listed`."""
     table, notes = _read(source)
-    refuse_beyond(MAX_LISTED, len(table), "comparisons", table.where, "List fewer.")
+    refuse_beyond_memory(MAX_LISTED, len(table), "comparisons", table.where, "List fewer.")
     remedy = "Name the two images' columns probe and target, and any others label and fold."
     names = np.stack([table.text(table.require(*s, remedy=remedy)) for s in (_PROBES, _TARGETS)])
     ours = dataset.images["image"].to_numpy(object)
@@ -81,9 +81,9 @@ def _mated(table: Table, names: NDArray, rows: NDArray, dataset: Dataset) -> Flo
     return label
 
 
-def _read(source: TableSource) -> tuple[Table, list[str]]:
+def _read(source: PathOrFrame) -> tuple[Table, list[str]]:
     """Return any of the formats as a table, and notes on what was assumed."""
-    if not isinstance(source, str | Path) or not is_text(source) or _is_table(Path(source)):
+    if not isinstance(source, str | Path) or not is_text_file(source) or _is_table(Path(source)):
         return read_table(source), []
     path = Path(source)
     lines = {number: words for number, line in content_lines(path) if (words := _fields(line))}

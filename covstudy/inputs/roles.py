@@ -41,7 +41,8 @@ _ROLES = ("probe", "target", "score", "label", "mated")
 _SAME = "mated?|genuine|target|same(person|subject|identity|id)?"
 _OTHER = f"impost[eo]r|diff(erent)?|(non|not?|un|mis)({_SAME}|match(ed)?)"
 _TRUTH_HEADING = f"(true|gt)?label|(ground)?truth|gt|actual|y(true)?|(is)?({_SAME}|{_OTHER})"
-_LABEL_HEADING = f"{_TRUTH_HEADING}|(is)?match|decision|class|key"  # The last may be a matcher's.
+# The further headings here may also stand over a matcher's own decisions, so they come second.
+_LABEL_HEADING = f"{_TRUTH_HEADING}|(is)?match|decision|class|key"
 _VERDICT_HEADING = "pred|verified|accept|correct|success|error|fail"
 _YES, _NO = r"\+?1([.,]0*)?|t(rue)?|y(es)?", r"(0|-1)([.,]0*)?|f(alse)?|no?"
 _FEW = 20  # Whole numbers with no more values than this are folds or codes.
@@ -305,7 +306,7 @@ def _doubt(table: Table, what: str, roles: list[str], candidates: list[str]) -> 
 
 
 def taken_for(table: Table, roles: Roles) -> list[str]:
-    """Say what was taken for what, unless the headings say just that."""
+    """Note which column got which role, unless the headings are those roles."""
     columns = {"probe": roles.probe, "target": roles.target, "score": roles.score}
     unused = [
         c for c in table.columns if c not in ("", roles.label, *columns.values(), *roles.subjects)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from covstudy.errors import InputError, some
+from covstudy.errors import MAX_ONE_BY_ONE, InputError, refuse_beyond_memory, some
 from covstudy.inputs.bee import is_bee, read_bee
 from covstudy.inputs.bob import BOB_NAMES, is_bob, read_bob, with_bobs_header
 from covstudy.inputs.comparisons import (
@@ -23,14 +23,12 @@ from covstudy.inputs.comparisons import (
 from covstudy.inputs.csu import read_distance_directory
 from covstudy.inputs.roles import HEADINGS, find_roles, is_matrix, taken_for
 from covstudy.inputs.table import Table, plain
-from covstudy.inputs.tables import TableSource, is_text, read_table
+from covstudy.inputs.tables import PathOrFrame, is_text_file, read_table
 from covstudy.inputs.text import is_number
-
-COLUMNS_AT_ONCE = 64  # Writing a matrix's columns one by one would miss the cache at each cell.
 
 
 def read_scores(
-    source: TableSource | tuple, columns: str | None = None, matcher: str = ""
+    source: PathOrFrame | tuple, columns: str | None = None, matcher: str = ""
 ) -> Scores:
     """Read scores in any format. A new format needs a reader and one line here.
 
@@ -40,17 +38,19 @@ def read_scores(
         return _from_array(*source)
     if isinstance(source, str | Path) and Path(source).is_dir():
         return read_distance_directory(Path(source))
-    if is_text(source) and is_bee(Path(source)):
+    if is_text_file(source) and is_bee(Path(source)):
         return read_bee(Path(source))
     scores = _from_table(source, columns, matcher)
     pa.default_memory_pool().release_unused()  # The table itself is no longer needed.
     return scores
 
 
-def _from_table(source: TableSource, columns: str | None, matcher: str) -> Scores:
+def _from_table(source: PathOrFrame, columns: str | None, matcher: str) -> Scores:
     if isinstance(source, pd.DataFrame) and _is_numbered_matrix(source):
         source = source.rename_axis(index="image")
     table = read_table(source, {*HEADINGS, *map(plain, BOB_NAMES)}, needs_header=False)
+    remedy = "Give a matrix, or --embeddings."
+    refuse_beyond_memory(MAX_ONE_BY_ONE, len(table), "rows", table.where, remedy)
     if not columns:
         if is_bob(table := with_bobs_header(table)):
             return read_bob(table)
@@ -85,13 +85,7 @@ def _from_matrix(table: Table) -> Scores:
             f"{table.where} has numbers where names should be ({some([*targets[:2], probes[0]])}). "
             "A matrix needs the targets' names in its first row, and the probes' down its side."
         )
-    pa.default_memory_pool().release_unused()  # Reading took as much again as the table holds.
-    is_single = all(table.columns[column].type == pa.float32() for column in targets)
-    values = np.empty((len(table), len(targets)), np.float32 if is_single else np.float64)
-    for start in range(0, len(targets), COLUMNS_AT_ONCE):
-        chosen = slice(start, start + COLUMNS_AT_ONCE)
-        values[:, chosen] = np.transpose([table.numbers(column) for column in targets[chosen]])
-    return _matrix(table.where, probes, np.array(targets, dtype=object), values)
+    return _matrix(table.where, probes, np.array(targets, dtype=object), table.matrix(targets))
 
 
 def _from_array(names: NDArray | tuple = (), values: NDArray | tuple = (), *rest: object) -> Scores:

@@ -11,8 +11,9 @@ import pandas as pd
 from covstudy.about import About
 from covstudy.inputs.names import is_absolute, shareable
 
-IMAGE_COLUMN = r"image|probe|target|path|(.*\.)?impostor"
-SUBJECT_COLUMN = r"(\w+_)?subject"
+# The columns of our own tables that name images, and those that name subjects.
+_IMAGE_HEADING = r"image|probe|target|path|(.*\.)?impostor"
+_SUBJECT_HEADING = r"(\w+_)?subject"
 
 Parts = tuple[str, ...]
 
@@ -101,8 +102,8 @@ def renamed(table: pd.DataFrame, pattern: str, short: Mapping[str, str]) -> pd.D
 
 def with_short_names(table: pd.DataFrame, known: Collection[str] = ()) -> pd.DataFrame:
     """Shorten the images and subjects of one table. `known` are a study's names of images."""
-    table = renamed(table, IMAGE_COLUMN, short_names(names_in([table], IMAGE_COLUMN), known))
-    return renamed(table, SUBJECT_COLUMN, short_names(names_in([table], SUBJECT_COLUMN)))
+    table = renamed(table, _IMAGE_HEADING, short_names(names_in([table], _IMAGE_HEADING), known))
+    return renamed(table, _SUBJECT_HEADING, short_names(names_in([table], _SUBJECT_HEADING)))
 
 
 def without_users_folders(
@@ -110,12 +111,12 @@ def without_users_folders(
 ) -> tuple[About, dict[str, pd.DataFrame]]:
     """Shorten the absolute names of images and subjects wherever a new study holds them."""
     images, subjects = (
-        short_names(names_in(tables.values(), c)) for c in (IMAGE_COLUMN, SUBJECT_COLUMN)
+        short_names(names_in(tables.values(), c)) for c in (_IMAGE_HEADING, _SUBJECT_HEADING)
     )
     if not images and not subjects:
         return about, tables
     tables = {
-        name: renamed(renamed(table, IMAGE_COLUMN, images), SUBJECT_COLUMN, subjects)
+        name: renamed(renamed(table, _IMAGE_HEADING, images), _SUBJECT_HEADING, subjects)
         for name, table in tables.items()
     }
     if len(skipped := tables.get("skipped", pd.DataFrame())):

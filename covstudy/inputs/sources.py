@@ -19,7 +19,7 @@ from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names
 from covstudy.inputs.shortening import shortened
 from covstudy.inputs.sigsets import read_sigset
 from covstudy.inputs.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Labels, Table, plain
-from covstudy.inputs.tables import TableSource, is_text, read_table
+from covstudy.inputs.tables import PathOrFrame, is_text_file, read_table
 from covstudy.inputs.text import as_seen, content_lines, file_name, head
 
 CSU_LISTS = (".srt", ".list")
@@ -32,12 +32,12 @@ class _Found:
     names: Names
     subjects: Names | None = None
     files: Sequence | None = None
-    eyes: NDArray | None = None
+    landmarks: NDArray | None = None
     metadata: pd.DataFrame | None = None
 
 
 def read_source(
-    source: TableSource | tuple,
+    source: PathOrFrame | tuple,
     *,
     images: Path | None = None,
     subject_pattern: str | None = None,
@@ -91,7 +91,7 @@ def _without_pattern(dataset: Dataset, pattern: str | None) -> Dataset:
     return dataset.noting(note) if pattern else dataset
 
 
-def read_image_list(source: TableSource | Names, images: Names) -> tuple[NDArray[np.intp], Join]:
+def read_image_list(source: PathOrFrame | Names, images: Names) -> tuple[NDArray[np.intp], Join]:
     """Return the positions in `images` of those listed, once each and in the order listed."""
     what = file_name(source) if isinstance(source, str | Path) else "the list"
     names = _listed(source) if isinstance(source, str | Path | pd.DataFrame) else list(source)
@@ -100,8 +100,8 @@ def read_image_list(source: TableSource | Names, images: Names) -> tuple[NDArray
     return pd.unique(positions[positions >= 0]), replace(join, images_without=0)
 
 
-def _listed(source: TableSource) -> Names:
-    if is_text(source) and Path(source).suffix.lower() != ".xml":
+def _listed(source: PathOrFrame) -> Names:
+    if is_text_file(source) and Path(source).suffix.lower() != ".xml":
         path = Path(source)
         cells = [re.split("[,;\t]", line) for line in head(path)]
         if not any(plain(cell) in IMAGE_COLUMNS for row in cells for cell in row):
@@ -112,7 +112,7 @@ def _listed(source: TableSource) -> Names:
     return table.text(table.require(*IMAGE_COLUMNS))
 
 
-def _table_or_sigset(source: TableSource) -> Table:
+def _table_or_sigset(source: PathOrFrame) -> Table:
     if isinstance(source, str | Path) and Path(source).suffix.lower() == ".xml":
         return replace(read_table(read_sigset(Path(source))), where=str(source))
     return read_table(source)
@@ -160,13 +160,13 @@ def _from_table(table: Table, folder: Path, search: bool) -> _Found:
     refuse_many(len(table), table.where)
     key = table.require("path", *IMAGE_COLUMNS)
     names = [name.replace("\\", "/") for name in table.text(key)]
-    subject, eyes = table.find(*SUBJECT_COLUMNS), landmark_columns(table)
+    subject, landmarks = table.find(*SUBJECT_COLUMNS), landmark_columns(table)
     return _Found(
         names,
         table.text(subject) if subject else None,
         find_files(names, folder, search=search),
-        landmark_positions(table, eyes),
-        table.covariates(without=[key, subject, table.find("image"), *eyes]),
+        landmark_positions(table, landmarks),
+        table.covariates(without=[key, subject, table.find("image"), *landmarks]),
     )
 
 
@@ -210,7 +210,7 @@ def _listing(
         files = np.fromiter(found.files, object, len(found.files))[kept]
     images = pd.DataFrame({"image": names, "subject": subjects})
     images["file"] = pd.Series(files, dtype=object)  # A folder's name need not be valid text.
-    images[LANDMARK_COLUMNS] = np.nan if found.eyes is None else found.eyes[kept]
+    images[LANDMARK_COLUMNS] = np.nan if found.landmarks is None else found.landmarks[kept]
     metadata = images[[]] if found.metadata is None else found.metadata.iloc[kept]
     metadata = metadata.reset_index(drop=True)
     stated = pd.concat([images[["subject", *LANDMARK_COLUMNS]], metadata], axis=1)
@@ -261,6 +261,5 @@ def _base(name: str) -> str:
 def _excluder(globs: Sequence[str]) -> Callable[[str], object]:
     if not globs:
         return lambda name: False
-    globs = [globs] if isinstance(globs, str) else globs
     match = re.compile("|".join(fnmatch.translate(as_seen(glob)) for glob in globs)).match
     return lambda name: match(_base(name)) or match(as_seen(name))

@@ -37,6 +37,7 @@ IMAGE_COLUMNS = (
 )
 SUBJECT_COLUMNS = ("subject", "subjectid", "person", "personid", "identity")
 SCALAR = ".scalar"  # Ends the names of OFIQ's measures on its scale of 0 to 100.
+COLUMNS_AT_ONCE = 64  # Writing a matrix's columns one by one would miss the cache at each cell.
 
 
 def plain(name: str) -> str:
@@ -115,11 +116,14 @@ class Table:
             cells = self._strings(column, cells).dictionary_encode()
         encoded = cells.combine_chunks()
         text = tidy(self._strings(column, encoded.dictionary)).fill_null("").to_pylist()
-        entries = encoded.indices.cast(pa.int32()).fill_null(len(text)).to_numpy()
+        indices = encoded.indices.cast(pa.int32())
+        entries = (indices.fill_null(len(text)) if indices.null_count else indices).to_numpy()
         used = np.zeros(len(text) + 1, bool)
         used[entries] = True
         merged = Labels.of(np.array([*text, ""], dtype=object)[used])
-        labels = Labels(merged.codes[np.cumsum(used) - 1][entries], merged.names)
+        is_as_read = len(merged.names) == len(text) and not used[-1]
+        codes = entries if is_as_read else merged.codes[np.cumsum(used) - 1][entries]
+        labels = Labels(codes, merged.names)
         if required and "" in labels.names:
             row = int(np.argmax(labels.values() == ""))
             raise InputError(f"{self.place(row)}: {column!r} is empty. Fill it or delete the row.")
@@ -139,8 +143,20 @@ class Table:
         cells = self.columns[column]
         if not is_numeric(cells.type):
             cells = self._parse(column)
-        values = cells.cast(pa.float64(), safe=False).to_numpy()
-        return np.where(np.isfinite(values), values, np.nan)
+        chunks = cells.cast(pa.float64(), safe=False).chunks
+        values = np.concatenate([[], *(chunk.to_numpy(zero_copy_only=False) for chunk in chunks)])
+        values[np.isinf(values)] = np.nan
+        return values
+
+    def matrix(self, columns: Sequence[str]) -> NDArray[np.floating]:
+        """Return these columns' `numbers` side by side, in single precision if all have that."""
+        pa.default_memory_pool().release_unused()  # Reading took as much again as the table holds.
+        is_single = all(self.columns[column].type == pa.float32() for column in columns)
+        values = np.empty((len(self), len(columns)), np.float32 if is_single else np.float64)
+        for start in range(0, len(columns), COLUMNS_AT_ONCE):
+            chosen = slice(start, start + COLUMNS_AT_ONCE)
+            values[:, chosen] = np.transpose([self.numbers(column) for column in columns[chosen]])
+        return values
 
     def holds_numbers(self, column: str) -> bool:
         """Tell whether at least half of the filled cells are meant as numbers."""
@@ -217,7 +233,7 @@ class Table:
 
     def _parse(self, column: str) -> pa.ChunkedArray:
         cells = self._strings(column, self.columns[column])
-        values = as_floats(cells)
+        values = as_floats(cells, commas=False)
         if values is None:
             cells = pc.replace_substring(blanked(tidy(cells), NO_NUMBER), "−", "-")
             values = as_floats(cells)
@@ -228,7 +244,7 @@ class Table:
                     "expected. Write a plain number, without unit or thousands separator, or "
                     "leave the cell empty. If the column holds labels, start each with a letter."
                 )
-        self._refuse_ambiguous(column, cells, ",")
+            self._refuse_ambiguous(column, cells, ",")
         if self.delimiter is not None:
             self._refuse_ambiguous(column, cells, ".")
         return values

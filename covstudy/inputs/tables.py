@@ -18,22 +18,22 @@ from covstudy.errors import InputError, some
 from covstudy.inputs.cells import unguarded
 from covstudy.inputs.delimited import (
     BLOCK_CELLS,
-    Cells,
+    RawTable,
     collect,
     find_header,
-    read_csv,
+    read_delimited,
     refuse_wide,
 )
 from covstudy.inputs.table import Table
 from covstudy.inputs.text import HEAD_LINES, content_lines, head_words, parsing
 
-TableSource: TypeAlias = str | Path | pd.DataFrame
+PathOrFrame: TypeAlias = str | Path | pd.DataFrame  # A `TableSource` after `at_home`.
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__|\.\.\.1")
 
 
 def read_table(
-    source: TableSource, names: Collection[str] = (), *, needs_header: bool = True
+    source: PathOrFrame, names: Collection[str] = (), *, needs_header: bool = True
 ) -> Table:
     """Read a table. `names` are the plain spellings of columns worth storing as dictionaries."""
     if isinstance(source, pd.DataFrame):
@@ -46,10 +46,10 @@ def read_table(
         return reader(path, needs_header)
     if header := _celeba_header(path):
         return read_words(path, ["image", *header], skip=2)
-    return _finish(str(path), *read_csv(path, names, needs_header))
+    return _finish(str(path), *read_delimited(path, names, needs_header))
 
 
-def is_text(source: object) -> bool:
+def is_text_file(source: object) -> bool:
     """Tell whether a source is the path of a file that should hold text."""
     return isinstance(source, str | Path) and Path(source).suffix.lower() not in BINARY_TABLES
 
@@ -85,7 +85,7 @@ def _celeba_header(path: Path) -> list[str] | None:
     return lines[1] if is_celeba else None
 
 
-def _from_frame(frame: pd.DataFrame) -> Cells:
+def _from_frame(frame: pd.DataFrame) -> RawTable:
     refuse_wide(frame.shape[1], "the table")
     named = [(str(name), column) for name, column in frame.items()]
     for level, name in enumerate(frame.index.names):
@@ -116,9 +116,11 @@ def _from_parquet(path: Path, needs_header: bool) -> Table:
             table = file.read()
         table.validate(full=True)
         saved = schema.pandas_metadata or {}
-        for index in saved.get("index_columns", []):
+        for index in reversed(saved.get("index_columns", [])):
+            if index in table.column_names:  # It is stored last, and comes first in a CSV file.
+                table = table.drop_columns(index).add_column(0, index, table[index])
             # Of evenly spaced keys, pandas stores only the ends.
-            if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            elif isinstance(index, dict) and index["name"] not in (None, *table.column_names):
                 keys = np.arange(index["start"], index["stop"], index["step"])
                 if len(keys) == len(table):
                     table = table.add_column(0, str(index["name"]), pa.array(keys))
@@ -167,7 +169,7 @@ BINARY_TABLES: dict[str, Callable[[Path, bool], Table]] = {
 
 
 def _finish(
-    where: str, cells: Cells, delimiter: str | None = None, has_header: bool = True
+    where: str, cells: RawTable, delimiter: str | None = None, has_header: bool = True
 ) -> Table:
     """Tidy the header, and drop empty rows and columns that have neither name nor values."""
     header, arrays, rows = cells

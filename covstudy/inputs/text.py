@@ -21,7 +21,7 @@ _UNSEEN = str.maketrans("\u00a0\u2007\u2009\u202f", "    ", "\u200b\u2060\ufeff"
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def explaining_errors(path: Path) -> Iterator[None]:
     """Turn the failures that any file can have into an `InputError`."""
     try:
         yield
@@ -38,7 +38,7 @@ def reading(path: Path) -> Iterator[None]:
 @contextmanager
 def parsing(path: Path, kind: str) -> Iterator[None]:
     """Guard a library that reads a binary format: on a damaged file, each raises many types."""
-    with reading(path):
+    with explaining_errors(path):
         path.open("rb").close()
     try:
         yield
@@ -50,9 +50,9 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
         ) from None
 
 
-def opening(path: Path) -> tuple[str, str]:
+def first_text(path: Path) -> tuple[str, str]:
     """Return the text of a file's first megabytes, and its encoding."""
-    with reading(path), path.open("rb") as file:
+    with explaining_errors(path), path.open("rb") as file:
         sample = bytearray(file.read(SAMPLE_BYTES))
         while not sample[-1:].isascii() and (more := file.read(2)):  # End on a whole character.
             sample += more
@@ -66,8 +66,8 @@ def opening(path: Path) -> tuple[str, str]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    encoding = opening(path)[1].replace("utf_8", "utf_8_sig")
-    with reading(path), path.open(encoding=encoding, newline="") as file:
+    encoding = first_text(path)[1].replace("utf_8", "utf_8_sig")
+    with explaining_errors(path), path.open(encoding=encoding, newline="") as file:
         yield file
 
 

@@ -13,6 +13,7 @@ from covstudy.errors import InputError
 from covstudy.imagestats.measurements import Measurements
 from covstudy.imagestats.unusable import with_skipped
 from covstudy.inputs import Dataset, Scores, shareable, with_list
+from covstudy.inputs.labels import linked_groups
 from covstudy.inputs.pair_lists import with_pair_list
 from covstudy.matching.coverage import coverage_notes, known_to_any, listed_by_any
 from covstudy.matching.matchers import Matcher
@@ -236,12 +237,9 @@ def _as_listed(protocol: Protocol, dataset: Dataset, matchers: Sequence[Matcher]
 
 def _halves_that_cut_no_pair(protocol: Protocol, seed: int) -> Indices | None:
     """Keep subjects who are compared in one half, unless that leaves a half too small."""
-    from scipy.sparse import coo_array, csgraph
-
     subject = protocol.subject
-    first, second = (subject[side].astype(np.int32) for side in protocol.listed_images)
-    links = coo_array((np.ones(len(first)), (first, second)), shape=(subject.max() + 1,) * 2)
-    group = csgraph.connected_components(links, directed=False)[1][subject]
+    first, second = (subject[side] for side in protocol.listed_images)
+    group = linked_groups(subject.max() + 1, first, second)[subject]
     sizes, half, totals = np.bincount(group), np.zeros(group.max() + 1, np.intp), [0, 0]
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     for number in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:

@@ -1,51 +1,64 @@
-import struct
-import subprocess
-import sys
-import zlib
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
-# Each refused job would take several times the cap, or minutes.
-SCRIPT = """
-import os, resource, time
-os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # As the command does.
-import covstudy, covstudy.commands.run, covstudy.commands.screen
+import covstudy
+from covstudy import InputError
+from covstudy.errors import refuse_beyond_memory
+from covstudy.imagestats import measurements
+from covstudy.inputs import delimited, embeddings, pair_lists, scores
+from covstudy.matching import training
 
-resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
-for job in (
-    lambda: covstudy.measure("huge", aligned=True, jobs=1),
-    lambda: covstudy.run("pairs.csv", jobs=1),
-    lambda: covstudy.run("images.csv", jobs=1),
-    lambda: covstudy.screen("wide.csv", outcome="ok", jobs=1),
+
+@pytest.fixture
+def memory(monkeypatch):
+    def have(gibibytes):
+        machine = SimpleNamespace(total=gibibytes * 2**30)
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
+
+    have(8)
+    return have
+
+
+@pytest.mark.parametrize(("gibibytes", "most"), [(2, 100), (7.6, 100), (15.4, 200), (62, 800)])
+def test_a_limit_grows_with_the_machine(memory, gibibytes, most):
+    memory(gibibytes)
+    refuse_beyond_memory(100, most, "rows", "a.csv", "Give fewer.")
+    message = f"a.csv has {most + 1} rows, and the limit is {most}. Give fewer. More memory"
+    with pytest.raises(InputError, match=message):
+        refuse_beyond_memory(100, most + 1, "rows", "a.csv", "Give fewer.")
+
+
+def test_each_input_is_taken_at_its_limit_and_refused_past_it(
+    memory, monkeypatch, drawn, people, tmp_path
 ):
-    start = time.process_time()
-    try:
-        job()
-    except covstudy.InputError as error:
-        print(f"{time.process_time() - start} {error}")
-"""
+    them, out = people(), tmp_path / "study"
+    listed, own = them.scores(), {"m": them.embeddings}
+    listed.to_csv(text := tmp_path / "scores.csv", index=False)
+    pairs = listed[["probe", "target"]]
+    faces = {"source": drawn / "faces.csv", "shrink": 7, "matcher": "pca-euclidean"}
+    for module, limit, size, options in [
+        (delimited, "MAX_TEXT_BYTES", text.stat().st_size, {"similarities": {"m": text}}),
+        (scores, "MAX_ONE_BY_ONE", len(listed), {"similarities": {"m": listed}}),
+        (pair_lists, "MAX_LISTED", len(pairs), {"embeddings": own, "pairs": pairs}),
+        (embeddings, "MAX_NUMBERS_IN_VECTORS", them.vectors.size, {"embeddings": own}),
+        (measurements, "MAX_NUMBERS_IN_VECTORS", 72 * 22 * 19, faces),
+    ]:
+        with monkeypatch.context() as patch:
+            patch.setattr(module, limit, size - 1)
+            with pytest.raises(InputError, match=f"has {size:,} .* the limit is {size - 1:,}"):
+                covstudy.run(out=out, **options)
+            assert not out.exists()
+            patch.setattr(module, limit, size)
+            covstudy.run(**options)
 
 
-def png_chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
-def test_each_limit_is_refused_quickly_under_a_cap_on_memory(tmp_path):
-    (tmp_path / "huge/a").mkdir(parents=True)
-    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", 50_000, 50_000, 8, 0, 0, 0, 0))
-    (tmp_path / "huge/a/1.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", b""))
-    rows = "".join(f"{n}.png,{n % 2}\n" for n in range(40_000))
-    (tmp_path / "pairs.csv").write_text("path,subject\n" + rows)
-    (tmp_path / "images.csv").write_text("path,subject\n" + "a.png,a\n" * 2_000_001)
-    names = ",".join(f"c{n}" for n in range(20_100))
-    (tmp_path / "wide.csv").write_text(f"ok,{names}\n" + ("1" + ",0" * 20_100 + "\n") * 3)
-    done = subprocess.run(
-        [sys.executable, "-c", SCRIPT], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
-    assert not done.stderr
-    limits = ["100,000,000", "50,000,000", "2,000,000", "20,000"]
-    for line, limit in zip(done.stdout.splitlines(), limits, strict=True):
-        seconds, message = line.split(" ", 1)
-        assert limit in message
-        assert float(seconds) < 5
+def test_engines_trained_one_at_a_time_give_the_same_study(
+    drawn, drawn_study, same_tables, monkeypatch
+):
+    deferred, real = [], training.Deferred
+    monkeypatch.setattr(training, "LARGE_SET_BYTES", 0)
+    monkeypatch.setattr(training, "Deferred", lambda make: deferred.append(make) or real(make))
+    same_tables(covstudy.run(drawn / "faces.csv"), drawn_study)
+    assert len(deferred) == 4

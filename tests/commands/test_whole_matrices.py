@@ -59,7 +59,7 @@ def tables(folder, scores, **options):
 def test_a_matrix_gives_the_tables_of_its_list(tmp_path, monkeypatch, kind, options):
     with monkeypatch.context() as patch:
         if kind != "failed cells":
-            patch.setattr(comparisons, "MAX_CELLS_AS_LIST", 0)
+            patch.setattr(comparisons, "MAX_ONE_BY_ONE", 0)
         found = tables(tmp_path / "matrix", matrix(kind), **options)
     monkeypatch.setattr(Matrix, "of", lambda scores: None)
     expected = tables(tmp_path / "list", as_list(matrix(kind)), **options)
@@ -99,7 +99,7 @@ def test_the_users_array_is_left_as_it_was():
 
 
 def test_a_matrix_that_must_be_listed_has_a_lower_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(comparisons, "MAX_CELLS_AS_LIST", 1000)
+    monkeypatch.setattr(comparisons, "MAX_ONE_BY_ONE", 1)
     for scores in (matrix("failed cells"), (NAMES, np.where(np.tri(90), np.nan, 1))):
         with pytest.raises(InputError, match=r"one by one.*if it is whole"):
             tables(tmp_path / "study", scores)

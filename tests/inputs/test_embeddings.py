@@ -73,3 +73,14 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
 def test_a_list_may_be_written_as_python_prints_it(cell):
     vectors = read_embeddings(pd.DataFrame({"image": ["a"], "embedding": [cell]})).vectors
     assert vectors.tolist() == [[0.5, -0.25]]
+
+
+def test_single_precision_stays_single(tmp_path):
+    single = VECTORS.astype(np.float32)
+    rows = [*single[:2], None]
+    pd.DataFrame({"image": NAMES, "embedding": rows}).to_parquet(tmp_path / "lists.parquet")
+    wide = pd.DataFrame(single * np.float32([[1], [1], [np.nan]]), NAMES).add_prefix("e")
+    wide.to_parquet(tmp_path / "wide.parquet")
+    for source in tmp_path.iterdir():
+        vectors = read_embeddings(source).vectors
+        assert_array_equal(vectors, np.float32([*single[:2], np.zeros(12)]), strict=True)

@@ -197,3 +197,9 @@ def test_half_a_matrix_may_lack_its_first_row_and_a_gallery_may_share_no_name(wr
     half = read_scores(write(",a,b,c\nb,1.5,,\nc,2.5,3.5,\n"))
     assert listed(half) == {("b", "a"): 1.5, ("c", "a"): 2.5, ("c", "b"): 3.5}
     assert listed(read_scores(write(",x,y\na,1.5,2.5\n"))) == {("a", "x"): 1.5, ("a", "y"): 2.5}
+
+
+@pytest.mark.parametrize("heading", [None, "image"])
+def test_a_matrix_that_pandas_saved_as_parquet_keeps_its_index(tmp_path, heading):
+    pd.DataFrame(MATRIX, pd.Index(NAMES, name=heading), NAMES).to_parquet(tmp_path / "m.parquet")
+    assert listed(read_scores(tmp_path / "m.parquet")) == LISTED
