@@ -145,12 +145,12 @@ def versions() -> dict[str, str]:
     return {"covstudy": __version__} | {name: version(name) for name in libraries}
 
 
-def plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """Return nested dicts, lists and NumPy numbers as JSON will give them back; NaN is None."""
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [as_json(item) for item in value]
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

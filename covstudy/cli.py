@@ -349,7 +349,8 @@ def evaluate(
 ) -> None:
     """Compare matchers: CMC curves, rank-one rates, the hybrid and permutation trials.
 
-    Unless you bring a matcher or name an engine, it compares the thesis's seven engines.
+    Unless you bring a matcher or name an engine, it compares the thesis's seven engines, and
+    ebgm where that is quick.
 
     Without lists, each subject's first image is in the gallery and the others are probes.
     """

@@ -11,7 +11,7 @@ import pandas as pd
 from jinja2 import TemplateError
 
 from covstudy import render, store
-from covstudy.about import About, migrated, plain
+from covstudy.about import About, as_json, migrated
 from covstudy.agreement import disagreements
 from covstudy.analysis.distributions import cards, distribution_of
 from covstudy.analysis.evidence import Evidence
@@ -74,7 +74,7 @@ class Study:
         cls, about: About, tables: dict[str, pd.DataFrame], evidence: Evidence | None = None
     ) -> Self:
         """Make a new study. Names that are absolute paths lose the user's folders."""
-        about, tables = shortening.without_users_folders(plain(about), tables)
+        about, tables = shortening.without_users_folders(as_json(about), tables)
         if evidence is None:
             return cls(about, tables)
         images = tables["images"]
@@ -105,7 +105,9 @@ class Study:
         documents = {name: item for name, item in self.documents.items() if name != "model"}
         # A subset's evidence would set other thresholds, so it is never analysed again.
         arrays = {} if analysis.where else self.arrays
-        return replace(self, about=plain(about), tables=tables, documents=documents, arrays=arrays)
+        return replace(
+            self, about=as_json(about), tables=tables, documents=documents, arrays=arrays
+        )
 
     def html(self) -> str:
         """Return the report."""

@@ -210,9 +210,8 @@ def _choose(
 
 
 def _weighted(counts: Floats, question: Question) -> Floats:
-    """Turn counts of rows into comparisons. The rows of one group stand for equally many."""
-    sides = question.in_a, ~question.in_a
-    return counts * np.array([[question.weight[side].max(initial=1)] for side in sides])
+    """Turn counts of rows into comparisons."""
+    return counts * np.array(question.group_weights)[:, None]
 
 
 def likelihood_ratio(counts: Floats) -> Floats:
@@ -231,19 +230,20 @@ def _passing_p(q: Floats) -> float:
 
 
 def expected_rate(counts: Floats, p: float, passing_p: float) -> float:
-    """Return a condition's rate, shrunk towards the rest's for having passed the test.
+    """Return a condition's rate, shrunk towards that of all for having passed the test.
 
     Its z-score is one draw from a normal distribution, seen only because it cleared a bar. The
     mean of the likelihood given that (Ghosh, Zou and Wright, 2008) is the z-score to expect.
     """
-    rate, others = counts[:, 1] / counts.sum(axis=1)
+    # Without any effect the rate would be that of all: chance flatters the rest's rate too.
+    rate, of_all = counts[0, 1] / counts[0].sum(), counts[:, 1].sum() / counts.sum()
     z, bar = -ndtri(np.maximum([p, passing_p], 1e-300) / 2)
     means = np.linspace(0, z + 8, 400)
     cleared = np.logaddexp(log_ndtr(means - bar), log_ndtr(-means - bar))
     expected = np.average(means, weights=np.exp(-((z - means) ** 2) / 2 - cleared))
     lost = 1 - expected / z
     # Shrinking by a hair would turn 100% into 99.9999%.
-    return float(rate - (rate - others) * lost if lost > 0.001 else rate)
+    return float(rate - (rate - of_all) * lost if lost > 0.001 else rate)
 
 
 def _within(question: Question, flag: Floats) -> str:

@@ -71,8 +71,7 @@ def distribution_of(question: Question, test: Mapping) -> Distribution:
     """Describe the values behind one row of `screen.csv`."""
     predictor, view = test["predictor"], test["view"]
     distribution = describe(question.values((predictor, view)), question.in_a)
-    weight_a, weight_b = (question.weight[side].mean() for side in (question.in_a, ~question.in_a))
-    distribution = replace(distribution, weights=(weight_a, weight_b))
+    distribution = replace(distribution, weights=question.group_weights)
     if predictor in question.features.dates:
         return replace(distribution, unit="days" if view in DIFFERENCE_VIEWS else "date")
     return distribution
@@ -81,7 +80,7 @@ def distribution_of(question: Question, test: Mapping) -> Distribution:
 def describe(values: Floats, in_a: Flags) -> Distribution:
     """Describe a predictor that is not constant and has values in both groups."""
     present = ~np.isnan(values)
-    groups = [np.sort(values[present & side]) for side in (in_a, ~in_a)]
+    groups = [np.sort(values.compress(present & side)) for side in (in_a, ~in_a)]
     boxes = np.array([_box(group) for group in groups])
     least, most = min(group[0] for group in groups), max(group[-1] for group in groups)
 

@@ -32,11 +32,6 @@ class WeightedCouples(NamedTuple):
     second: Indices
     weight: Floats
 
-    def per_subject(self, n_subjects: int) -> Floats:
-        """Count each comparison under both of its subjects."""
-        first, second = (np.bincount(side, self.weight, n_subjects) for side in self[:2])
-        return (first + second).astype(float)
-
 
 @dataclass(frozen=True)
 class Impostors:
@@ -81,8 +76,10 @@ class Impostors:
 
     def weights(self, rows: slice) -> Floats:
         """Return how many comparisons each of these kept ones stands for."""
-        place = np.arange(*rows.indices(len(self.distance)))
-        return np.where(place < self.n_closest, 1.0, self.sample_weight)
+        start, stop, _ = rows.indices(len(self.distance))
+        weights = np.ones(max(stop - start, 0))
+        weights[max(self.n_closest - start, 0) :] = self.sample_weight
+        return weights
 
     @cached_property
     def cumulative(self) -> Floats:
@@ -127,6 +124,16 @@ class Impostors:
         """Return the subjects of these kept comparisons, once each if symmetric."""
         first, second = subject[self.probe[rows]], subject[self.target[rows]]
         return WeightedCouples(first, second, self.weights(rows))
+
+    def per_subject(self, subject: Indices, n_rows: int) -> Floats:
+        """Count what the first so many kept comparisons stand for, under both of their subjects."""
+        exact = min(n_rows, self.n_closest)
+        per_image = sum(
+            weight * np.bincount(side[rows], minlength=len(subject))
+            for rows, weight in ((slice(exact), 1.0), (slice(exact, n_rows), self.sample_weight))
+            for side in (self.probe, self.target)
+        )
+        return np.bincount(subject, per_image).astype(float)
 
     def images_per_subject(self, subject: Indices) -> tuple[Indices, Indices]:
         """Count each subject's `probes`, and its images in the `gallery`."""

@@ -1,7 +1,7 @@
 """Predictors of pairs: each image's value, seen through a view of the two."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,11 +47,16 @@ class Features:
     keys: list[Key]
     dates: frozenset[str] = frozenset()
 
+    def of_rows(self, rows: Indices | slice) -> "Features":
+        """Keep these pairs. Their positions are widened once here, and not at every look-up."""
+        probe, target = (side[rows].astype(np.intp) for side in (self.probe, self.target))
+        return replace(self, probe=probe, target=target)
+
     def values(self, keys: Sequence[Key], rows: Indices | slice = slice(None)) -> Floats:
         """Return the array of shape (len(keys), n_rows) for these rows of the pairs."""
         probe, target = self.probe[rows], self.target[rows]
         values = np.empty((len(keys), len(probe)))
         for row, (predictor, view) in zip(values, keys, strict=True):
             column = self.columns[predictor]
-            row[:] = VIEWS[view](column[probe], column[target])
+            row[:] = VIEWS[view](column.take(probe), column.take(target))
         return values

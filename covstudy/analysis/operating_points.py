@@ -58,8 +58,8 @@ class Errors:
         """`counted` is the exact rate, where the kept comparisons only give an estimate."""
         if self.impostors is None:
             return np.nan if counted is None else counted, np.nan, np.nan
-        subject, rows = self.evidence.subject, slice(self.impostors.n_within(threshold))
-        events = self.impostors.couples(subject, rows).per_subject(subject.max() + 1)
+        n_matches = self.impostors.n_within(threshold)
+        events = self.impostors.per_subject(self.evidence.subject, n_matches)
         trials, n_couples = self._impostor_trials
         rate = self.impostors.fmr(threshold) if counted is None else counted
         if events.any():
@@ -80,11 +80,10 @@ class Errors:
             sent, met = self.impostors.images_per_subject(subject)
             directed = sent * (met.sum() - met) + met * (sent.sum() - sent)
             return directed / (1 + self.impostors.symmetric), np.inf
-        couples, n_subjects = self.impostors.couples(subject), subject.max() + 1
-        first, second, weight = couples
-        couple = unordered_keys(first, second, n_subjects)
+        first, second, weight = self.impostors.couples(subject)
+        couple = unordered_keys(first, second, subject.max() + 1)
         sizes = np.bincount(pd.factorize(couple)[0], weight)
-        return couples.per_subject(n_subjects), sizes.sum() ** 2 / (sizes**2).sum()
+        return self.impostors.per_subject(subject, len(first)), sizes.sum() ** 2 / (sizes**2).sum()
 
 
 def operating_points(decided: Decided, thresholds: pd.DataFrame | None) -> pd.DataFrame | None:

@@ -62,15 +62,15 @@ class Question:
 
     @property
     def probe(self) -> Indices:
-        return self.features.probe[self.rows].astype(np.intp)
+        return np.asarray(self._own.probe, np.intp)
 
     @property
     def target(self) -> Indices:
-        return self.features.target[self.rows].astype(np.intp)
+        return np.asarray(self._own.target, np.intp)
 
     def values(self, key: Key) -> Floats:
         """Return one predictor in one view, for each row."""
-        return self.features.values([key], self.rows)[0]
+        return self._own.values([key])[0]
 
     def among(self, kept: Flags) -> Self:
         """Return the same question about some of its rows."""
@@ -95,6 +95,12 @@ class Question:
         """How many comparisons each row stands for."""
         return np.ones(len(self.rows))
 
+    @cached_property
+    def group_weights(self) -> tuple[float, float]:
+        """The `weight` in group A and in group B. The rows of one group stand for equally many."""
+        in_a, in_b = (self.weight[side].max(initial=1) for side in (self.in_a, ~self.in_a))
+        return in_a, in_b
+
     @property
     def typical(self) -> Flags:
         """The rows whose quantiles are those of all comparisons."""
@@ -103,7 +109,7 @@ class Question:
     @property
     def least_in_a(self) -> int:
         """How many rows of group A it takes to give a rate."""
-        return MIN_SAMPLED if (self.weight[self.in_a] > 1).any() else 0
+        return MIN_SAMPLED if self.group_weights[0] > 1 else 0
 
     def rate(self, chosen: Flags) -> float:
         """Return the share of group B among the comparisons that the chosen rows stand for.
@@ -139,6 +145,10 @@ class Question:
         if self.score is not None:
             results |= score_test(ranked[0], cells, self.score[cells.order])
         return results
+
+    @cached_property
+    def _own(self) -> Features:
+        return self.features.of_rows(self.rows)
 
     @cached_property
     def _cells(self) -> Cells:

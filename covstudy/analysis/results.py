@@ -12,6 +12,7 @@ from covstudy.analysis.conditions import conditions, example_images
 from covstudy.analysis.covariates import with_too_many_levels
 from covstudy.analysis.decisions import Decided, decide
 from covstudy.analysis.false_match_results import false_match_headlines, false_match_tables
+from covstudy.analysis.gaps import gaps_between_levels
 from covstudy.analysis.non_mated import with_non_mated_pairs
 from covstudy.analysis.observations import Observations
 from covstudy.analysis.operating_points import operating_points
@@ -113,7 +114,9 @@ def _with_reasons_left_out(tests: pd.DataFrame, seen: Observations) -> pd.DataFr
 
 
 def _gaps(rates: pd.DataFrame, matchers: list[str]) -> pd.DataFrame:
-    return per_matcher({name: groups.spread(rates[rates["matcher"] == name]) for name in matchers})
+    return per_matcher(
+        {name: gaps_between_levels(rates[rates["matcher"] == name]) for name in matchers}
+    )
 
 
 def _headline(question: Question, seen: Observations) -> dict[str, Any]:

@@ -25,14 +25,14 @@ SCORE_FINDING_COLUMNS = ["question", "predictor", "view", "rho", "q_score", "fla
 
 def screen(question: Question, map: Map = map) -> pd.DataFrame:
     """Return the rows of `screen.csv` for one question, sorted by `p`."""
-    features, rows = question.features, question.rows[question.order]
-    block_size = max(1, BLOCK_VALUES // max(1, len(rows)))
+    features = question.features.of_rows(question.rows[question.order])
+    block_size = max(1, BLOCK_VALUES // max(1, len(question.rows)))
 
     def run(test: Callable[[Floats], Results], keys: Sequence[Key]) -> Results:
         blocks = [
             keys[start : start + block_size] for start in range(0, len(keys) or 1, block_size)
         ]
-        results = list(map(lambda block: test(features.values(block, rows)), blocks))
+        results = list(map(lambda block: test(features.values(block)), blocks))
         return {name: np.concatenate([part[name] for part in results]) for name in results[0]}
 
     table = pd.DataFrame(features.keys, columns=["predictor", "view"])

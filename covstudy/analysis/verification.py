@@ -8,7 +8,7 @@ import pandas as pd
 import bic
 from covstudy.analysis.criteria import Decision
 from covstudy.analysis.evidence import ESTIMATED, Evidence, Impostors
-from covstudy.analysis.groups import FalseMatchTally
+from covstudy.analysis.false_match_tally import FalseMatchTally
 from covstudy.analysis.stacking import stack, with_first_column
 
 Decisions = Mapping[str, Decision]

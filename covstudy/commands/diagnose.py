@@ -3,7 +3,7 @@
 import pandas as pd
 
 from covstudy import arguments as a
-from covstudy.about import plain
+from covstudy.about import as_json
 from covstudy.analysis import diagnosis
 from covstudy.analysis.covariates import find_column, with_too_many_levels
 from covstudy.analysis.features import Key
@@ -53,7 +53,9 @@ def diagnose(
         )
     # New dicts, since a study shares its parts with those that were analysed from it.
     study.tables = study.tables | tables
-    study.documents = study.documents | {"model": plain({"format": MODEL_FORMAT, "models": models})}
+    study.documents = study.documents | {
+        "model": as_json({"format": MODEL_FORMAT, "models": models})
+    }
     study.about = study.about | {"diagnosis": {"adjust": adjusted, "seed": seed}}
     return saved(study, study.folder)
 

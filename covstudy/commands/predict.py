@@ -19,6 +19,7 @@ from covstudy.inputs.columns import with_distinct_names
 from covstudy.inputs.shortening import with_short_names
 from covstudy.keywords import documented
 from covstudy.new_images import as_studied, describe_images, find_images
+from covstudy.render.glossary import kind_words
 from covstudy.study import WITH_PREDICTORS, Study, as_study
 from covstudy.workers import start
 
@@ -113,7 +114,9 @@ def _models_of(study: Study) -> Mapping[str, logistic.Model]:
     if stored["format"] != MODEL_FORMAT:
         raise InputError(f"{where} has a model of format {stored['format']}. Upgrade covstudy.")
     if not stored["models"]:
-        reason = study.tables["model"]["note"].iloc[0]
+        name, note = study.tables["model"][["question", "note"]].iloc[0]
+        asked = study.about["questions"][name]
+        reason = kind_words(asked["kind"], asked["matchers"]).in_plain_words(note)
         raise InputError(f"{where} has no model: {reason}. Study more subjects, or use --weakest.")
     judged = study.tables["model"]
     for question in judged.loc[judged["auc_low"] <= 0.5, "question"]:

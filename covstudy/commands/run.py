@@ -116,7 +116,9 @@ def run(
         dataset, measured = without_unusable(dataset, measured, matchers)
         matchers, dataset = embed_photos(matchers, dataset, measured, workers)
 
-        ready = get_ready(matchers, dataset, measured, training, analysis.seed, workers)
+        ready = get_ready(
+            matchers, dataset, measured, training, analysis.seed, workers, used_once=pairs is None
+        )
         criterion.check(ready.protocol.has_ranks, [])
         levels = with_crossed(dataset.metadata, analysis.cross)
         evidence = match(ready.protocol, ready.comparers, criterion, levels, workers)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from covstudy import arguments as a
 from covstudy.analysis.identification import draw_replicates
@@ -86,23 +85,25 @@ def sweep(
         n_tested = min(n_eligible // 2, max([THESIS_TEST_SUBJECTS, *sizes]))
         levels["size"] = _sizes(sizes, n_tested, n_replicates, dataset.name)
 
-        def repeat(number: int) -> pd.DataFrame:
+        def repeat(number: int) -> configurations.Repeat:
             rng = np.random.default_rng([seed, number])
             drawn = draw_replicates(subject, measured.usable, n_replicates, 2 * n_tested, rng)
             test, others = np.split(measured.vectors[drawn].astype(float), 2)
-            table = configurations.run_repeat(test, others, levels, galleries, rng)
-            table.insert(len(levels), "repeat", number)
-            return table
+            recognised = configurations.run_repeat(test, others, levels, galleries, rng)
+            return configurations.Repeat(subject[drawn[:n_tested, 0]], recognised)
 
-        runs = pd.concat(workers.map("Sweeping")(repeat, range(repeats)), ignore_index=True)
+        done = list(workers.map("Sweeping")(repeat, range(repeats)))
 
+    runs = configurations.sweep_table(done)
     about = record("sweep", reading, dataset, measured, ready, seed)
     about["settings"] |= {"repeats": repeats, "galleries": galleries}
     about["counts"] |= {"replicates": n_replicates, "eligible": n_eligible, "gallery": [n_tested]}
     about["levels"] = {factor: levels[factor] for factor in configurations.FACTORS}
     tables = {
         "sweep": runs,
-        "configurations": configurations.configuration_table(runs),
+        "configurations": configurations.configuration_table(runs).join(
+            configurations.lead_table(done)
+        ),
         "effects": configurations.effect_table(runs, levels),
         "skipped": dataset.skipped,
     }

@@ -13,7 +13,7 @@ import bic
 from bic import Map
 from covstudy.analysis import evidence
 from covstudy.analysis.evidence import Impostors, Scored
-from covstudy.analysis.groups import FalseMatchTally
+from covstudy.analysis.false_match_tally import FalseMatchTally
 from covstudy.analysis.verification import gives_exact_rates
 from covstudy.arrays import Flags, Floats, Indices, spread
 from covstudy.matching.protocol import Protocol
@@ -67,6 +67,22 @@ class Comparer(ABC):
     @abstractmethod
     def matrix(self, images: Indices, n_images: int) -> Floats:
         """Return the distances among some of the study's `n_images`; NaN where there is none."""
+
+
+@dataclass(frozen=True)
+class Deferred(Comparer):
+    """A comparer that is too large to keep, and so is made anew for each use."""
+
+    make: Callable[[], Comparer]
+
+    def search(self, half: Protocol, wanted: Wanted, map: Map) -> Found:
+        return self.make().search(half, wanted, map)
+
+    def listed(self, half: Protocol, map: Map) -> Floats:
+        return self.make().listed(half, map)
+
+    def matrix(self, images: Indices, n_images: int) -> Floats:
+        return self.make().matrix(images, n_images)
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,18 @@ probes and galleries, so configurations are compared in pairs.
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 import bic
-from covstudy.analysis.identification import as_shares
-from covstudy.arrays import Floats, Indices
+from covstudy.analysis.identification import as_shares, behind_the_best
+from covstudy.arrays import Flags, Floats, Indices
 from covstudy.errors import InputError
 
 Levels = Mapping[str, Sequence[Any]]  # By factor. The first level of each is the reference.
+Setting = tuple[int, str, str, str, str]  # A level of each of the `FACTORS`.
 
 FACTORS = ["size", "cutoff", "classifier", "hybrid", "trained_on"]
 CLASSIFIERS = {"ml": bic.BayesianML, "map": bic.BayesianMAP}
@@ -25,18 +25,26 @@ CLASSIFIERS = {"ml": bic.BayesianML, "map": bic.BayesianMAP}
 MIN_SPAN = 100
 
 
+class Repeat(NamedTuple):
+    """The subjects that a repeat tested, and what `run_repeat` found of them."""
+
+    subjects: Indices
+    recognised: dict[Setting, Flags]
+
+
 def run_repeat(
     tested: Floats, others: Floats, levels: Levels, n_galleries: int, rng: np.random.Generator
-) -> pd.DataFrame:
-    """Return how many probes each configuration recognises in each gallery.
+) -> dict[Setting, Flags]:
+    """Return which probes each configuration recognises, shape (n_galleries, n_subjects).
 
     `tested` and `others` have the shape (n_subjects, n_replicates, n_pixels). A subject's first
     image is its probe and is never trained on. A gallery holds one of the rest.
     """
     n_subjects, n_replicates, _ = tested.shape
-    gallery = rng.integers(1, n_replicates, (n_galleries, n_subjects))
-    trials = bic.Trials(np.zeros_like(gallery), gallery, n_replicates)
-    runs = {}
+    galleries = rng.integers(1, n_replicates, (n_galleries, n_subjects))
+    galleries += n_replicates * np.arange(n_subjects)
+    engines = list(product(levels["cutoff"], levels["classifier"]))
+    recognised = {}
     for size, trained_on in product(levels["size"], levels["trained_on"]):
         if trained_on == "yes":
             faces = _in_own_span(tested)
@@ -46,22 +54,40 @@ def run_repeat(
             sets = [(training, slice(None))]
         with bic.Decompositions().in_use():
             first = _distances(bic.PCA("mahcosine"), sets, faces)
-            for cutoff, classifier in product(levels["cutoff"], levels["classifier"]):
-                second = _distances(CLASSIFIERS[classifier](**_keyword(cutoff)), sets, faces)
-                for hybrid in levels["hybrid"]:
-                    counts = _recognised(first, second, trials, hybrid)
-                    runs[size, cutoff, classifier, hybrid, trained_on] = counts
-    table = pd.DataFrame(
-        [(*setting, *run) for setting, counts in runs.items() for run in enumerate(counts)],
-        columns=[*FACTORS, "gallery", "recognised"],
-    )
-    return table.assign(probes=n_subjects, rate=table["recognised"] / n_subjects)
+            second = np.stack(
+                [
+                    _distances(CLASSIFIERS[name](**_keyword(cut)), sets, faces)
+                    for cut, name in engines
+                ]
+            )
+        found = np.stack([_recognised(first, second, g, levels["hybrid"]) for g in galleries], -2)
+        for (cutoff, classifier), of_engine in zip(engines, found, strict=True):
+            for hybrid, flags in zip(levels["hybrid"], of_engine, strict=True):
+                recognised[size, cutoff, classifier, hybrid, trained_on] = flags
+    return recognised
 
 
-def _recognised(first: Floats, second: Floats, trials: bic.Trials, hybrid: str) -> NDArray:
-    if hybrid == "no":
-        return bic.permutation_counts(second, trials, 1)[:, 0]
-    return bic.hybrid_permutation_counts(first, second, trials, int(hybrid), 1)[:, 0]
+def _recognised(first: Floats, second: Floats, gallery: Indices, hybrids: Sequence[str]) -> Flags:
+    """Flag the probes at rank one in a gallery, shape (n_engines, n_hybrids, n_subjects).
+
+    `first` has the shortlist's distances, shape (n_subjects, n_images), and `second` those of each
+    engine. Probe i's mate is image `gallery[i]`, and a tie counts against it.
+    """
+    subjects = np.arange(len(gallery))
+    beats_mate = (second <= second[:, subjects, gallery, None]).take(gallery, axis=2)
+    beats_mate[:, subjects, subjects] = False
+    mates, impostors = first[subjects, gallery], first.take(gallery, axis=1)
+    np.fill_diagonal(impostors, -np.inf)
+    nth_nearest = np.sort(impostors)  # The mate's place is column 0, so impostors count from 1.
+    found = []
+    for hybrid in hybrids:
+        if hybrid == "no" or (n := int(hybrid)) >= len(gallery):
+            found.append(~beats_mate.any(axis=2))
+        else:
+            # Of impostors who tie for the shortlist's last place, the most dangerous gets it.
+            listed = impostors <= nth_nearest[:, n - 1, None]
+            found.append((mates < nth_nearest[:, n]) & ~(beats_mate & listed).any(axis=2))
+    return np.stack(found, axis=1)
 
 
 def _in_own_span(faces: Floats) -> Floats:
@@ -97,10 +123,10 @@ def _keyword(cutoff: str) -> dict[str, Any]:
 
 
 def _distances(engine: bic.Engine, sets: Sequence[tuple[Floats, slice]], tested: Floats) -> Floats:
-    """Return the square matrix that `bic.Trials` indexes, with only the probes' rows filled."""
+    """Return each probe's distance to every image, shape (n_subjects, n_images)."""
     n_subjects, n_replicates, n_pixels = tested.shape
     images = tested.reshape(-1, n_pixels)
-    matrix = np.zeros((n_subjects, n_replicates, len(images)))
+    matrix = np.empty((n_subjects, len(images)))
     for training, scored in sets:
         subjects = np.arange(len(training)).repeat(n_replicates - 1)
         try:
@@ -110,8 +136,29 @@ def _distances(engine: bic.Engine, sets: Sequence[tuple[Floats, slice]], tested:
                 f"The engines cannot be trained on {len(training)} subjects: {error} "
                 "Give a larger --size or a smaller --cutoff."
             ) from None
-        matrix[scored, 0] = engine.distance(tested[scored, 0], images)
-    return matrix.reshape(len(images), -1)
+        matrix[scored] = engine.distance(tested[scored, 0], images)
+    return matrix
+
+
+def sweep_table(repeats: Sequence[Repeat]) -> pd.DataFrame:
+    """Return how many probes each configuration recognises in each gallery of each repeat."""
+    table = pd.DataFrame(
+        [
+            (*setting, number, gallery, count, len(subjects))
+            for number, (subjects, recognised) in enumerate(repeats)
+            for setting, flags in recognised.items()
+            for gallery, count in enumerate(flags.sum(axis=1))
+        ],
+        columns=[*FACTORS, "repeat", "gallery", "recognised", "probes"],
+    )
+    return table.assign(rate=table["recognised"] / table["probes"])
+
+
+def lead_table(repeats: Sequence[Repeat]) -> pd.DataFrame:
+    """Test the best configuration against each, in the order of `configuration_table`."""
+    flags = np.array([list(repeat.recognised.values()) for repeat in repeats])
+    subjects = np.array([repeat.subjects for repeat in repeats])
+    return behind_the_best(flags.sum(axis=2).swapaxes(0, 1), subjects)
 
 
 def configuration_table(sweep: pd.DataFrame) -> pd.DataFrame:

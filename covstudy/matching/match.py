@@ -9,7 +9,7 @@ import pandas as pd
 
 from covstudy.analysis.criteria import ByScore, Criterion
 from covstudy.analysis.evidence import Evidence, Scored
-from covstudy.analysis.groups import FalseMatchTally
+from covstudy.analysis.false_match_tally import FalseMatchTally
 from covstudy.analysis.stacking import per_matcher
 from covstudy.analysis.verification import gives_exact_rates, tally_kept
 from covstudy.arrays import Floats, Indices

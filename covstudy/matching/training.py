@@ -14,13 +14,14 @@ from covstudy.errors import InputError
 from covstudy.imagestats.measurements import Measurements, measure_images
 from covstudy.imagestats.unusable import with_skipped
 from covstudy.inputs import Dataset, Reading, read_training_set
-from covstudy.matching.comparers import Comparer
+from covstudy.matching.comparers import Comparer, Deferred
 from covstudy.matching.matchers import Matcher, TrainingSet, frames_of
 from covstudy.matching.planning import make_protocol
 from covstudy.matching.protocol import Protocol
 from covstudy.workers import Workers
 
 MAX_TRAINING_IMAGES = 5000
+LARGE_SET_BYTES = 2**25  # Of faces. An engine that learns from them is about as large again.
 MakeSet = Callable[[], TrainingSet | None]  # A set copies its faces, so it is made when used.
 
 
@@ -63,8 +64,13 @@ def get_ready(
     training: Dataset | None,
     seed: int,
     workers: Workers,
+    *,
+    used_once: bool = False,
 ) -> ReadyMatchers:
-    """Train the engines on `training` or, without it, each half of the subjects for the other."""
+    """Train the engines on `training` or, without it, each half of the subjects for the other.
+
+    If each is to be `used_once`, large ones are trained only then, so that one exists at a time.
+    """
     cross_fit = training is None and any(matcher.is_trained for matcher in matchers)
     protocol = make_protocol(dataset, measured, matchers, cross_fit, seed)
     sets: Sequence[MakeSet] = [_no_set]
@@ -83,9 +89,16 @@ def get_ready(
 
     shared = Decompositions()
 
+    is_large = about and max(about["images"]) * measured.vectors[0].nbytes > LARGE_SET_BYTES
+
     def prepare(task: tuple[Matcher, MakeSet]) -> Comparer:
-        with shared.in_use():
+        def make() -> Comparer:
             return task[0].comparer(dataset, measured, protocol, task[1]())
+
+        if used_once and is_large and task[0].is_trained:
+            return Deferred(make)
+        with shared.in_use():
+            return make()
 
     tasks = [
         (matcher, its)

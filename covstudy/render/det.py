@@ -1,12 +1,13 @@
 """The geometry of the detection error trade-off: its curves, their points and its axes."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from covstudy.render.charts import Axis, Line
 from covstudy.render.numbers import SUPERSCRIPT
+from covstudy.render.rows import Row, Rows
 
 
 class DecadeAxis(Axis):
@@ -52,7 +53,7 @@ class Chart:
         return [*self.lines, *self.marks, *self.rings]
 
 
-def chart(rows: Callable[..., list], has_halves: bool) -> Chart | None:
+def chart(rows: Rows, has_halves: bool) -> Chart | None:
     """Return None if no threshold makes both kinds of error."""
     curves = []
     for own in rows("thresholds"):
@@ -64,7 +65,7 @@ def chart(rows: Callable[..., list], has_halves: bool) -> Chart | None:
     return Chart(*zip(*curves, strict=True)) if curves else None
 
 
-def _line(label: str, rows: Sequence[Mapping[str, Any]]) -> Line:
+def _line(label: str, rows: Sequence[Row]) -> Line:
     """Join the rows that a log scale can show."""
     shown = [row for row in rows if row["fmr"] and row["fnmr"]]
     columns: Any = ([r.get(key) for r in shown] for key in ("fmr", "fnmr", "fnmr_low", "fnmr_high"))

@@ -1,20 +1,19 @@
-"""What the report says of false matches, and of gaps between groups."""
+"""What the report says of false matches."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
-from covstudy.analysis.features import DIFFERENCE_VIEWS
 from covstudy.analysis.significance import ALPHA
-from covstudy.errors import some
 from covstudy.render import suspect_grades
 from covstudy.render.conditions_in_words import N_IN_BRIEF, Condition, in_brief
-from covstudy.render.numbers import count, number, percent
-from covstudy.render.sections import MAX_GROUP_COLUMNS, Row, Section, rows
+from covstudy.render.gaps_in_words import surest_gap
+from covstudy.render.numbers import count, percent
+from covstudy.render.rows import About, Row, Tables, rows
+from covstudy.render.sections import MAX_GROUP_COLUMNS, Section
 from covstudy.render.weaker_scores import one_per_predictor, trend_in
 from covstudy.render.wording import FEW
 
@@ -80,18 +79,16 @@ class FalseMatchSection(Section):
         if self.rates["events"] < FEW:
             return "These are too few to test well."
         if not self.counts["tested"]:
-            return f"Nothing could be tested: {'; '.join(self.untested)}."
+            return f"Nothing could be tested: {self.say.in_plain_words('; '.join(self.untested))}."
         return "No predictor was shown to go with them."
 
     @cached_property
     def grids(self) -> list[Grid]:
         table = rows(self.tables, "false_matches_between", matcher=self.matcher)
         columns = list(dict.fromkeys(row["column"] for row in table))
-        crossed = " × ".join(self.about["settings"]["cross"])
+        shown, others = columns[:MAX_GROUP_COLUMNS], columns[MAX_GROUP_COLUMNS:]
         grids = []
-        for column in columns[:MAX_GROUP_COLUMNS] + [crossed] * (
-            crossed in columns[MAX_GROUP_COLUMNS:]
-        ):
+        for column in shown + [name for name in others if name == self.crossed_column]:
             own = [row | {"shade": self._shade(row)} for row in table if row["column"] == column]
             cells = {(row["level"], row["other_level"]): row for row in own}
             levels = list(dict.fromkeys([a for a, _ in cells] + [b for _, b in cells]))
@@ -108,11 +105,11 @@ class FalseMatchSection(Section):
         return f"{'b' if cell['rate'] > overall else 'a'}{min(N_SHADES, 1 + int(doublings))}"
 
 
-def section_type(about: Mapping[str, Any], question: str) -> type[Section]:
+def section_type(about: About, question: str) -> type[Section]:
     return FalseMatchSection if about["questions"][question]["kind"] == "false_match" else Section
 
 
-def _both_rates(trend: Mapping[str, Any]) -> str:
+def _both_rates(trend: Row) -> str:
     if trend["worse"] is None or trend["better"] is None:
         return ""
     return f" (about {percent(trend['worse'])} against {percent(trend['better'])})"
@@ -120,48 +117,16 @@ def _both_rates(trend: Mapping[str, Any]) -> str:
 
 def linked_summary(section: Section, sections: Sequence[Section]) -> list[tuple[str, str]]:
     """Return what the summary adds under one matcher, each with the id of its place on the page."""
-    said = [(_gap(section, "groups", "failure", section.conditions), "groups")]
+    said = [(surest_gap(section, "groups", "failure", section.conditions), "groups")]
     named: list[Condition] = []
     for own in sections:
         if isinstance(own, FalseMatchSection) and own.matcher == section.name:
             said.append((own.in_brief, "false-matches"))
             named = own.conditions[:N_IN_BRIEF]
-    said.append((_gap(section, "false_matches", "false match", named), "confused-groups"))
+    said.append((surest_gap(section, "false_matches", "false match", named), "confused-groups"))
     n_suspects = len(rows(section.tables, "suspects", matcher=section.name))
     said.append((suspect_grades.remark(n_suspects), "suspects"))
     return [(text, place) for text, place in said if text]
-
-
-def summary(section: Section, sections: Sequence[Section]) -> list[str]:
-    return [text for text, _ in linked_summary(section, sections)]
-
-
-def _gap(section: Section, table: str, event: str, named: Sequence[Condition]) -> str:
-    """Give the surest gap that stands out from chance, and name the columns of the others.
-
-    A column of two levels is left out if a condition has `named` one of them: that is its gap.
-    """
-    gaps = rows(section.tables, "group_gaps", matcher=section.name, of=table)
-    gaps = [gap for gap in gaps if gap.get("stands_out")]
-    crossed = section.about["settings"]["cross"]
-    if any(gap["column"] in crossed for gap in gaps):  # Then their combination only repeats it.
-        gaps = [gap for gap in gaps if gap["column"] != " × ".join(crossed)]
-    of_levels = (item.row for item in named if item.row["view"] not in ("same", *DIFFERENCE_VIEWS))
-    columns = {section.words.column_of(row["predictor"]) for row in of_levels}
-    told = {name for name in columns if section.covariates[name].nunique() == 2}
-    gaps = [gap for gap in gaps if gap["column"] not in told]
-    if not gaps:
-        return ""
-    gap, *others = sorted(gaps, key=lambda gap: -(gap["ratio_low"] or 1))
-    said = (
-        f"The {event} rate differs by {gap['column']}: {percent(gap['highest_rate'])} for "
-        f"{gap['highest']}, against {percent(gap['lowest_rate'])} for {gap['lowest']}"
-    )
-    if gap["ratio"] is not None:
-        ratio, low, high = (number(gap[key], 2) for key in ("ratio", "ratio_low", "ratio_high"))
-        said += f" ({ratio} times as high, 95% interval {low} to {high})"
-    also = some([other["column"] for other in others], quoted=False)
-    return f"{said}. It also differs by {also}." if others else f"{said}."
 
 
 def how_many(section: FalseMatchSection) -> str:
@@ -174,11 +139,11 @@ def how_many(section: FalseMatchSection) -> str:
     )
 
 
-def couples_shown(tables: Mapping[str, pd.DataFrame], matcher: str) -> list[Row]:
+def couples_shown(tables: Tables, matcher: str) -> list[Row]:
     return rows(tables, "look_alikes", matcher=matcher)[:N_COUPLES_SHOWN]
 
 
-def confused_images(tables: Mapping[str, pd.DataFrame]) -> set[str]:
+def confused_images(tables: Tables) -> set[str]:
     """Return the images whose faces this part of the report shows, if it may."""
     if "look_alikes" not in tables:
         return set()

@@ -69,19 +69,47 @@ class KindWords(NamedTuple):
     verb: str  # Fits "pairs with a hat ___ 40% of the time".
     event: str  # Fits "the odds of ___".
     model: str  # The heading of its model.
+    one_of_a: str  # Fits "subjects with ___".
+    one_of_b: str
+    contrast: str  # Fits "the model tells ___".
+
+    def in_plain_words(self, note: str) -> str:
+        """Reword a table's note, which calls the two outcomes group A and group B."""
+        for letter, outcome in (("A", self.one_of_a), ("B", self.one_of_b)):
+            note = note.replace(f"subjects in group {letter}", f"subjects with {outcome}")
+        return note
 
 
 KIND_WORDS = {
-    "failure": KindWords("Success", "Failure", "fail", "failure", "Predicting failure of {0}"),
+    "failure": KindWords(
+        group_a="Success",
+        group_b="Failure",
+        verb="fail",
+        event="failure",
+        model="Predicting failure of {0}",
+        one_of_a="a success",
+        one_of_b="a failure",
+        contrast="failures from successes",
+    ),
     "false_match": KindWords(
-        "Sample of the rest", "False match", "match falsely", "false matches", ""
+        group_a="Sample of the rest",
+        group_b="False match",
+        verb="match falsely",
+        event="false matches",
+        model="",
+        one_of_a="a correct non-match",
+        one_of_b="a false match",
+        contrast="false matches from correct non-matches",
     ),
     "versus": KindWords(
-        "Only {0} right",
-        "Only {1} right",
-        "go to {1}",
-        "a win for {1}",
-        "Choosing between {0} and {1}",
+        group_a="Only {0} right",
+        group_b="Only {1} right",
+        verb="go to {1}",
+        event="a win for {1}",
+        model="Choosing between {0} and {1}",
+        one_of_a="a pair that only {0} gets right",
+        one_of_b="a pair that only {1} gets right",
+        contrast="wins for {1} from wins for {0}",
     ),
 }
 

@@ -1,20 +1,16 @@
 """The summary's first words: the rate to quote, the verdict on two matchers, and the gate."""
 
-from collections.abc import Callable, Mapping
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from covstudy.analysis.comparison import FMR_TOLERANCE, MIXED, NOT_SHOWN
 from covstudy.analysis.questions import Loss
 from covstudy.render import wording
 from covstudy.render.conditions_in_words import rows_in_brief
 from covstudy.render.numbers import count, number, percent
+from covstudy.render.rows import About, Row, Rows
 from covstudy.render.sections import Section
-from covstudy.render.wording import About
 from covstudy.scales import scales_in
-
-Row = Mapping[str, Any]
-Rows = Callable[..., list]
 
 
 class Headline(NamedTuple):

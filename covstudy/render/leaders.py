@@ -1,4 +1,4 @@
-"""Which matcher leads on a probe set, and whether its lead is more than chance."""
+"""Which matcher or configuration leads, and whether its lead is more than chance."""
 
 import pandas as pd
 
@@ -26,6 +26,37 @@ def who_leads(probes: pd.DataFrame, probe_set: str) -> str:
     which = "That" if rivals == [next_best] else f"Its lead over {_listed(rivals)}"
     sign = "=" if len(rivals) == 1 else "≥"
     return f"{said} {which} may be chance ({_p(close['p'].min(), sign)})."
+
+
+def lead_in_sweep(configurations: pd.DataFrame) -> str:
+    """Say which configurations the best one is shown to beat. The first is the reference."""
+    if len(configurations) == 1:
+        return ""
+    if "p_adjusted" not in configurations:
+        return "This sweep is older than the test of the lead, which may be chance."
+    rivals = configurations["p_adjusted"].dropna()
+    beaten, close = rivals[rivals < ALPHA], rivals[rivals >= ALPHA]
+    is_tied = (configurations["mean"] == configurations["mean"].max()).sum() > 1
+    doubt = "It ties for the lead" if is_tied else "Its lead may be chance"
+    if len(rivals) == 1:
+        verdict = doubt if beaten.empty else "Its lead is more than chance"
+        return f"{verdict} ({_p(rivals.max(), '=')})."
+    picked = "allowing for its having been picked as the best"
+    if beaten.empty:
+        return f"{doubt}: none of the other {len(rivals)} can be told from it, {picked}."
+    p = f"{_p(beaten.max(), '=' if len(beaten) == 1 else '≤')}, {picked}"
+    if close.empty:
+        return f"Its lead over each of the other {len(rivals)} is more than chance ({p})."
+    reference = configurations.index[0]
+    close_too, beaten_too = (
+        (", the reference," if len(part) == 1 else ", including the reference,")
+        * (reference in part.index)
+        for part in (close, beaten)
+    )
+    return (
+        f"{doubt}: {len(close)} of the other {len(rivals)}{close_too} cannot be "
+        f"told from it. It beats the remaining {len(beaten)}{beaten_too} by more than chance ({p})."
+    )
 
 
 def _p(p: float, sign: str) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covstudy.errors import some
@@ -22,9 +21,8 @@ from covstudy.render import (
 )
 from covstudy.render.glossary import VIEW_WORDS, Glossary
 from covstudy.render.numbers import FILTERS
-from covstudy.render.sections import FACE_LAYERS, rows
-
-Tables = Mapping[str, pd.DataFrame]
+from covstudy.render.rows import Tables, rows
+from covstudy.render.sections import FACE_LAYERS
 
 TEMPLATES = {"run": "study", "screen": "study"}  # Other commands have a template of their own name.
 
@@ -81,6 +79,7 @@ def _environment(escape: bool) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # Folding constants takes longer than it saves in one rendering.
     )
     environment.filters |= FILTERS | {
         "some": some,

@@ -1,9 +1,8 @@
 """`perturb`'s figures for publication, drawn with seaborn."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import ceil
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,15 +11,11 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from covstudy.render.publication import STYLE
-from covstudy.render.sections import rows
+from covstudy.render.rows import About, Tables, rows
 from covstudy.render.tolerances import FACTOR_WORDS, curves
 
-Tables = Mapping[str, pd.DataFrame]
 
-
-def response_figures(
-    about: Mapping[str, Any], tables: Tables
-) -> Iterator[tuple[str, Callable[[], Figure]]]:
+def response_figures(about: About, tables: Tables) -> Iterator[tuple[str, Callable[[], Figure]]]:
     """Yield each figure that the factors allow: its file's stem, and what draws it."""
     if len(tables["limits"]):
         yield "response", partial(_curves, about, tables)
@@ -29,7 +24,7 @@ def response_figures(
 
 
 @matplotlib.rc_context(STYLE)
-def _curves(about: Mapping[str, Any], tables: Tables) -> Figure:
+def _curves(about: About, tables: Tables) -> Figure:
     factors = tables["limits"]["factor"].unique()
     n_rows, n_columns = ceil(len(factors) / 3), min(len(factors), 3)
     figure = Figure(figsize=(0.6 + 2.4 * n_columns, 0.4 + 2.2 * n_rows), layout="constrained")

@@ -1,21 +1,26 @@
 """Arrange a study's tables for the templates: one `Section` per question."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
 
 from covstudy.analysis.features import THESIS_VIEWS
 from covstudy.analysis.significance import ALPHA
-from covstudy.render import conditions_in_words, suspect_grades, weaker_scores, wording
+from covstudy.render import (
+    conditions_in_words,
+    model_in_words,
+    suspect_grades,
+    weaker_scores,
+    wording,
+)
 from covstudy.render.charts import card_plot
 from covstudy.render.glossary import VIEW_WORDS, Glossary, KindWords, kind_words
 from covstudy.render.numbers import count, in_unit
-
-Row = dict[str, Any]
+from covstudy.render.rows import About, Row, Tables, rows
 
 THESIS_TESTS = ["p_less", "p_two_sided", "p_greater"]
 MAX_HEAT_MAP_ROWS = 90
@@ -29,17 +34,7 @@ FACE_LAYERS = {
 }
 
 
-def rows(tables: Mapping[str, pd.DataFrame], name: str, **equal: Any) -> list[Row]:
-    """Return the rows of a table that have these values, with None for what is missing."""
-    if name not in tables:
-        return []
-    table = tables[name]
-    for column, value in equal.items():
-        table = table[table[column] == value]
-    return table.astype(object).where(table.notna(), None).to_dict("records")
-
-
-def images_shown(tables: Mapping[str, pd.DataFrame]) -> set[str]:
+def images_shown(tables: Tables) -> set[str]:
     """Return the images whose faces the report shows, if it may."""
     return {case["mate"] for case in suspect_grades.cases(tables)} | {
         name
@@ -55,8 +50,8 @@ class Section:
 
     number: int
     name: str
-    about: Mapping[str, Any]
-    tables: Mapping[str, pd.DataFrame]
+    about: About
+    tables: Tables
     words: Glossary
     all_cards: Sequence[tuple[Row, Any]]
 
@@ -152,6 +147,10 @@ class Section:
         ]
         return [remark for remark in said if remark]
 
+    @property
+    def diagnosis(self) -> list[str]:
+        return model_in_words.diagnosis(self.name, self.about, partial(rows, self.tables), self.say)
+
     @cached_property
     def cards(self) -> dict[tuple[str, str], Row]:
         own = [card for card in self.all_cards if card[0]["question"] == self.name]
@@ -217,5 +216,9 @@ class Section:
         columns = {row["column"] for row in gaps}
         names = (self.words.column_of(name) for name in self.tests["predictor"])
         shown = [name for name in dict.fromkeys(names) if name in columns][:MAX_GROUP_COLUMNS]
-        crossed = " × ".join(self.about["settings"]["cross"])
-        return shown + [crossed] * (crossed in columns)
+        return shown + [self.crossed_column] * (self.crossed_column in columns)
+
+    @property
+    def crossed_column(self) -> str:
+        """The name under which the tables of groups list the two columns of `--cross`."""
+        return " × ".join(self.about["settings"]["cross"])

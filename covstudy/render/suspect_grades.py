@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from covstudy.render.numbers import count, number
-from covstudy.render.wording import About
+from covstudy.render.rows import About, Row, Tables
 from covstudy.scales import scales_in
 
 
-def cases(tables: Mapping[str, pd.DataFrame]) -> list[dict[Any, Any]]:
+def cases(tables: Tables) -> list[dict[Any, Any]]:
     """Return the rows of `suspects.csv`, each with its closest `mate` and its `strength`."""
     return [
         row | {"mate": _closest_mate(row, tables["pairs"]), "strength": _strength(row)}
@@ -36,7 +36,7 @@ def remark(n_images: int) -> str:
     return f"{count(n_images, 'image')} may be mislabelled, or merely hard: see Suspect labels."
 
 
-def evidence(case: Mapping[str, Any], about: About) -> str:
+def evidence(case: Row, about: About) -> str:
     scale = scales_in(about)[case["matcher"]]
     own, other = (number(scale.convert(case[f"{to}_distance"])) for to in ("mate", "impostor"))
     mates = "its only mate, at a" if case["mates"] == 1 else f"all {case['mates']} mates, at a mean"

@@ -1,15 +1,14 @@
 """The words and the curves of `perturb`'s report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from covstudy.render.charts import Axis, Line, across, up
 from covstudy.render.numbers import fixed
+from covstudy.render.rows import About, Row, Rows
 
-Row = Mapping[str, Any]
-Rows = Callable[..., Sequence[Row]]
 COSTS = (0, 0.05, 0.1, 0.2, 0.4)  # Where each deeper colour of a region begins.
 
 
@@ -169,7 +168,7 @@ class Band(Line):
         return "M" + "L".join(f"{across(x.at(a))} {up(y.at(b))}" for a, b in edge) + "z"
 
 
-def curves(factor: str, about: Mapping[str, Any], rows: Rows) -> tuple[list[Line], Axis, Axis]:
+def curves(factor: str, about: About, rows: Rows) -> tuple[list[Line], Axis, Axis]:
     """Return each matcher's rise over one factor's levels, and axes that all factors share."""
     lines: list[Line] = []
     for matcher in about["matchers"]:

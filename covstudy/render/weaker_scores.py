@@ -1,12 +1,13 @@
 """What the scores show where the outcomes show little. It never speaks of failure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from covstudy.analysis.levels import short_labels
 from covstudy.render.numbers import date, fixed
+from covstudy.render.rows import Row
 from covstudy.render.wording import FEW
 
 MAX_NAMED = 3
@@ -32,7 +33,7 @@ FLAG_TRENDS = {
 }
 
 
-def trend_in(section: Any, finding: Mapping[str, Any], high: bool) -> str:
+def trend_in(section: Any, finding: Row, high: bool) -> str:
     """Name one end of a finding's predictor, as in "lower sharpness in either image"."""
     predictor, view, flag = finding["predictor"], finding["view"], finding["flag"]
     words, column = section.words, section.tables["images"].get(predictor)
@@ -51,15 +52,15 @@ def trend_in(section: Any, finding: Mapping[str, Any], high: bool) -> str:
     return FLAG_TRENDS[view][high].format(label)
 
 
-def one_per_predictor(findings: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+def one_per_predictor(findings: Sequence[Row]) -> list[Row]:
     """Keep each predictor's first view: a line has no room for "either image" and "both"."""
-    first: dict[str, Mapping[str, Any]] = {}
+    first: dict[str, Row] = {}
     for finding in findings:
         first.setdefault(finding["predictor"], finding)
     return list(first.values())
 
 
-def remark(section: Any, findings: Sequence[Mapping[str, Any]]) -> str:
+def remark(section: Any, findings: Sequence[Row]) -> str:
     """Say what goes with weaker scores, unless the section's outcomes have enough to say."""
     counts, rates = section.counts, section.rates
     smaller_group = min(rates["events"], rates["pairs"] - rates["events"])

@@ -1,14 +1,12 @@
 """The sentences of the summary. They say what goes with failure, and never what causes it."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from covstudy.render.glossary import VIEW_WORDS, Glossary
-from covstudy.render.numbers import count, fixed, number, percent
+from covstudy.render.glossary import VIEW_WORDS, Glossary, kind_words
+from covstudy.render.numbers import count, number, percent
+from covstudy.render.rows import About, Row
 from covstudy.scales import Scale, scales_in
-
-About = Mapping[str, Any]
 
 FEW = 30
 NEARLY_ALL = 0.9
@@ -34,8 +32,8 @@ def within(verdict: str, about: About) -> str:
     return WITHIN[verdict].format("rows of one subject") if has_repeats else ""
 
 
-def finding(row: Mapping[str, Any], words: Glossary, *, is_date: bool) -> str:
-    """Name a finding by the direction in which group B is commoner."""
+def finding(row: Row, words: Glossary, *, is_date: bool) -> str:
+    """Name a finding by the direction in which failure, or its question's event, is commoner."""
     label, rises = words.label(row["predictor"]), row["auc"] < 0.5
     if row["view"] == "absdiff":
         return f"a {'larger' if rises else 'smaller'} difference in {label}"
@@ -104,10 +102,11 @@ def caution(question: str, about: About, counts: Mapping[str, int], untested: It
         return f"Too few successes to test well: {count(n_a)}.{weakest}"
     if not alone and min(n_a, n_b) < FEW:
         return "Too few pairs go to one of them to test well."
+    say = kind_words(rates["kind"], rates["matchers"])
     if not counts["tested"]:
-        return f"Nothing could be tested: {'; '.join(untested)}."
+        return f"Nothing could be tested: {say.in_plain_words('; '.join(untested))}."
     return (
-        "Nothing was found: no predictor separates the two groups at q < 0.05. "
+        f"Nothing was found: no predictor separates {say.contrast} at q < 0.05. "
         "An effect too small for this many subjects is still possible."
     )
 
@@ -171,7 +170,7 @@ def notes(about: About) -> list[str]:
     return said
 
 
-def planted(item: Mapping[str, Any], words: Glossary) -> str:
+def planted(item: Row, words: Glossary) -> str:
     if item.get("cliff") is not None:
         limits = " and ".join(f"{limit:g}" for limit in item["limits"])
         return f"A cliff, {item['what']}: " + (f"found, at {limits}." if limits else "not found.")
@@ -182,7 +181,7 @@ def planted(item: Mapping[str, Any], words: Glossary) -> str:
     return f"No cause, {item['what']}: {outcome}"
 
 
-def match_rule(row: Mapping[str, Any], about: About) -> str:
+def match_rule(row: Row, about: About) -> str:
     """Give a threshold on the scale of the user's own scores."""
     scale, threshold = scales_in(about)[row["matcher"]], round(row["threshold"], 30)
     # A threshold can lie a hair short of a score that must not match, and print as that score.
@@ -190,45 +189,3 @@ def match_rule(row: Mapping[str, Any], about: About) -> str:
     above, below = "><" if hair or ("fmr" in about["settings"] and row["fmr"] == 0) else "≥≤"
     sign = below if scale is Scale.DISTANCE else above
     return f"{scale.value} {sign} {number(scale.convert(threshold), 6)}"
-
-
-def diagnosis(question: str, about: About, rows: Callable[..., list]) -> list[str]:
-    """Say what a question's failure model found, and what it would gain."""
-    models = rows("model", question=question)
-    if not models:
-        return []
-    (model,) = models
-    if model["auc"] is None:
-        return [f"No model was fitted: {model['note']}."]
-    auc, low, high = (fixed(model[key]) for key in ("auc", "auc_low", "auc_high"))
-    auc += f" (95% interval {low} to {high})"
-    useful = model["auc_low"] is not None and model["auc_low"] > 0.5
-    said = [
-        f"On subjects that it never saw, the model tells the two groups apart with an AUC of {auc}."
-        if useful
-        else f"The model found nothing: on subjects that it never saw its AUC is {auc}."
-    ]
-    things = "rows" if about["kind"] == "screen" else "images"
-    for row in rows("rejection", question=question) if useful else ():
-        if row["after"] is not None:
-            change = "fall" if row["after"] < row["before"] else "go"
-            said.append(
-                f"Reject the worst {percent(row['rejected'] / row['images'])} of {things}, each "
-                "judged alone, and "
-                f"failures {change} from "
-                f"{percent(row['before'], 1)} to {percent(row['after'], 1)}. That keeps "
-                f"{percent(row['pairs_left'] / row['pairs'])} of the {unit(about)}s, and leaves "
-                f"{count(row['subjects_lost'])} of {count(row['subjects'], 'subject')} with none."
-            )
-            if rows("risk", question=question, rejected=1):
-                said[-1] += f" risk.csv lists the {things}, worst first."
-    for row in rows("choice", question=question):
-        gain, low, high = (fixed(100 * row[key], 1) for key in ("gain", "gain_low", "gain_high"))
-        verdict = "beats" if row["gain_low"] > 0 else "was not shown to beat"
-        said.append(
-            f"Choosing a matcher for each pair {verdict} "
-            f"{row['better']} alone: {percent(row['chosen_rate'], 1)} of pairs fail against "
-            f"{percent(row['better_rate'], 1)}, a gain of {gain} points (95% interval {low} to "
-            f"{high}). A perfect choice would fail on {percent(row['oracle_rate'], 1)}."
-        )
-    return said

@@ -124,8 +124,14 @@ def test_the_expected_rate_is_the_mean_of_the_likelihood_given_a_pass():
     mean /= integrate.quad(likelihood, 0, 20)[0]
     counts = np.array([[50, 50], [900, 100]])
     rate = expected_rate(counts, 2 * stats.norm.sf(3.5), 2 * stats.norm.sf(3))
-    assert rate == pytest.approx(0.1 + 0.4 * mean / 3.5, rel=0.01)
+    assert rate == pytest.approx(150 / 1100 + (0.5 - 150 / 1100) * mean / 3.5, rel=0.01)
     assert expected_rate(counts, 0, 0.001) == pytest.approx(0.5)
+
+
+@given(st.lists(st.integers(1, 2000), min_size=4, max_size=4), st.floats(1e-6, 0.05))
+def test_a_condition_is_never_expected_to_fail_less_than_all(cells, p):
+    counts = np.array(sorted(np.reshape(cells, (2, 2)), key=lambda row: row[0] / row.sum()))
+    assert expected_rate(counts, p, p) >= counts[:, 1].sum() / counts.sum() - 1e-12
 
 
 def test_expected_rates_hold_on_other_people_better_than_raw_ones():

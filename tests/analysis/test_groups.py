@@ -4,8 +4,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
+from covstudy.analysis.false_match_tally import FalseMatchTally
 from covstudy.analysis.features import Features
-from covstudy.analysis.groups import FalseMatchTally, group_rates, spread
+from covstudy.analysis.gaps import gaps_between_levels
+from covstudy.analysis.groups import group_rates
 from covstudy.analysis.intervals import rate_interval, two_subject_rate_interval
 from covstudy.analysis.levels import as_levels, cross
 from covstudy.analysis.questions import Question
@@ -94,7 +96,7 @@ def test_pairs_of_two_levels_are_named_by_both_and_enter_no_ratio():
 
     assert list(rates["level"]) == ["in", "out", "x", "in + out", "in + x", "out + x"]
     assert list(rates["rate"] == 1) == list(rates["two_levels"]) == [False] * 3 + [True] * 3
-    assert set(spread(rates).loc[0, ["highest", "lowest"]]) == {"in", "out"}
+    assert set(gaps_between_levels(rates).loc[0, ["highest", "lowest"]]) == {"in", "out"}
 
 
 @pytest.mark.parametrize("by_probe", [False, True])
@@ -181,7 +183,7 @@ def ratio_coverage(true_rates, subjects, pairs, clustering, repeats):
             interval = rate_interval(rng.binomial(pairs, own), np.full(subjects, pairs))
             rows.append(("c", level, subjects, subjects * pairs, *interval))
         columns = ["column", "level", "subjects", "trials", "rate", "low", "high"]
-        gap = spread(pd.DataFrame(rows, columns=columns)).iloc[0]
+        gap = gaps_between_levels(pd.DataFrame(rows, columns=columns)).iloc[0]
         truth = true_rates[gap["highest"]] / true_rates[gap["lowest"]]
         if gap["lowest_rate"]:
             covered.append(gap["ratio_low"] <= truth <= gap["ratio_high"])
@@ -193,7 +195,7 @@ def test_the_ratio_of_the_extremes_covers_although_they_were_picked(true_rates):
     assert ratio_coverage(true_rates, subjects=100, pairs=10, clustering=0.2, repeats=200) >= 0.93
 
 
-def test_spread_skips_tiny_levels_and_gives_no_ratio_over_zero():
+def test_a_gap_skips_tiny_levels_and_gives_no_ratio_over_zero():
     rates = pd.DataFrame(
         [
             ("a", "x", 9, 90, 0.1, 0.05, 0.2),
@@ -206,7 +208,7 @@ def test_spread_skips_tiny_levels_and_gives_no_ratio_over_zero():
         columns=["column", "level", "subjects", "trials", "rate", "low", "high"],
     )
 
-    table = spread(rates)
+    table = gaps_between_levels(rates)
 
     assert_allclose(table["ratio"], [4, np.nan, np.nan])
     assert list(table["highest"]) == ["y", "y", ""]
@@ -221,7 +223,7 @@ def test_no_levels_or_no_pairs_give_empty_tables(levels):
     )
     blank = pd.DataFrame({"blank": pd.Categorical([None] * 120)})
 
-    assert spread(group_rates(levels, no_pairs, ordered=False)).empty
+    assert gaps_between_levels(group_rates(levels, no_pairs, ordered=False)).empty
     assert group_rates(blank, question(PROBE < 9), ordered=False).empty
     assert FalseMatchTally(levels, SUBJECT).rates().empty
     assert FalseMatchTally(levels[[]], SUBJECT).rates().empty

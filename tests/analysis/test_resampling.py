@@ -54,3 +54,16 @@ def test_failures_and_weakest_shares_are_those_of_the_repeated_pairs():
         (~(distance.repeat(n) <= t)).sum() for n, t in zip(repeats, thresholds, strict=True)
     ]
     assert list(resampling.count_failures(distance, subject, thresholds, draws)) == expected
+
+
+@pytest.mark.parametrize("n_rows", [0, 7, 20, 35, 50])
+def test_each_kept_comparison_counts_under_both_subjects(n_rows):
+    rng = np.random.default_rng(0)
+    subject, (probe, target) = rng.permutation(np.arange(30) // 3), rng.integers(30, size=(2, 50))
+    nobody = np.empty(0, int)
+    kept = Impostors(probe, target, np.arange(50.0), 20, 20 + 30 * 4, False, nobody, nobody)
+    expected = np.zeros(10)
+    for row in range(n_rows):
+        for image in (probe[row], target[row]):
+            expected[subject[image]] += 1 if row < 20 else 4
+    assert kept.per_subject(subject, n_rows).tolist() == expected.tolist()

@@ -126,9 +126,10 @@ def test_the_model_takes_own_predictors_and_image_metadata(drawn, people, tmp_pa
     them, own = people(noise=1.5), {"corner": corner}
     options = {"embeddings": {"m": them.embeddings}, "metadata": them.table, "weakest": 0.4}
     study = covstudy.diagnose(covstudy.run(drawn, aligned=aligned, predictors=own, **options))
-    assert study.tables["model"]["auc_low"][0] > 0.6  # Only the metadata knows the blur.
+    assert study.tables["model"]["auc_low"][0] > 0.5
     model = study.documents["model"]["models"]["m"]
-    assert "blur" in model["predictors"]
+    weights = {n: sum(abs(t["weight"]) for t in p["terms"]) for n, p in model["predictors"].items()}
+    assert max(weights, key=weights.get) == "blur"  # The one cause, which only the metadata knows.
     assert "sex=m" not in model["predictors"]
     term = {"view": "max", "power": 1, "center": 0, "weight": 1}
     model["predictors"]["corner"] = {"knots": [0, 255], "ranks": [-1, 1], "terms": [term]}

@@ -1,12 +1,17 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bic
 import covstudy
 from covstudy import InputError
 from covstudy.analysis.identification import draw_replicates
+from covstudy.imagestats.measurements import measure_images
 from covstudy.matching import configurations
+from covstudy.render.numbers import p_value
 
 LEVELS = {
     "size": [7, 3],
@@ -30,25 +35,41 @@ def study(source, tmp_path_factory):
 def test_every_count_equals_a_plain_search_by_engines_that_never_saw_the_probe():
     rng = np.random.default_rng(0)
     tested, others = rng.normal(size=(2, 7, 1, 30)) + 1.5 * rng.normal(size=(2, 7, 4, 30))
-    table = configurations.run_repeat(tested, others, LEVELS, 2, np.random.default_rng(1))
+    found = configurations.run_repeat(tested, others, LEVELS, 2, np.random.default_rng(1))
     galleries = np.random.default_rng(1).integers(1, 4, (2, 7))
     cutoffs = {"default": {}, "0.5": {"share": 0.5}, "2": {"n_components": 2}}
     cutoffs |= {"1.0": {"share": 1}, "e0.6": {"energy": 0.6}}
-    assert len(table) == 160
-    for row in table.itertuples():
-        gallery, recognised = tested[range(7), galleries[row.gallery]], 0
-        for probe in range(7):
-            start = min(probe - probe % row.size, 7 - row.size)
-            chosen = tested[start:] if row.trained_on == "yes" else others
-            training = chosen[: row.size, 1:].reshape(-1, 30), np.arange(row.size).repeat(3)
-            engine = bic.ENGINES[f"bayesian-{row.classifier}"](**cutoffs[row.cutoff])
+    assert len(found) == 80
+    for (size, cutoff, classifier, hybrid, trained_on), flags in found.items():
+        for number, probe in np.ndindex(2, 7):
+            gallery = tested[range(7), galleries[number]]
+            start = min(probe - probe % size, 7 - size)
+            chosen = tested[start:] if trained_on == "yes" else others
+            training = chosen[:size, 1:].reshape(-1, 30), np.arange(size).repeat(3)
+            engine = bic.ENGINES[f"bayesian-{classifier}"](**cutoffs[cutoff])
             first, second = (
                 stage.fit(*training).distance(tested[probe, :1], gallery)[0]
                 for stage in (bic.PCA("mahcosine"), engine)
             )
-            candidates = first.argsort()[: 3 if row.hybrid == "3" else 7]
-            recognised += candidates[second[candidates].argmin()] == probe
-        assert row.recognised == recognised, row
+            candidates = first.argsort()[: 3 if hybrid == "3" else 7]
+            assert flags[number, probe] == (candidates[second[candidates].argmin()] == probe)
+
+
+@pytest.mark.parametrize("n_values", [2, 5, 1000])
+def test_ties_are_settled_as_in_the_permutation_analysis(n_values):
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(n_values, size=(2, 18, 18)).astype(float)
+    replicates = rng.integers(1, 3, (200, 6))
+    trials = bic.Trials(np.zeros_like(replicates), replicates, 3)
+    expected = [bic.permutation_counts(second, trials, 1)]
+    expected += [bic.hybrid_permutation_counts(first, second, trials, n, 1) for n in range(1, 8)]
+
+    found = [
+        configurations._recognised(first[::3], second[None, ::3], gallery, ["no", *"1234567"])[0]
+        for gallery in replicates + 3 * np.arange(6)
+    ]
+
+    np.testing.assert_array_equal(np.sum(found, axis=2), np.hstack(expected))
 
 
 def test_replicates_are_distinct_allowed_images_of_distinct_subjects():
@@ -78,6 +99,38 @@ def test_effects_are_differences_between_the_configurations(study):
         assert row.least - 1e-12 <= row.change <= row.most + 1e-12
 
 
+def test_the_lead_is_tested_on_each_persons_gain_over_all_repeats(source, monkeypatch):
+    gains, run_repeat = {}, configurations.run_repeat
+
+    # Every image of a subject is given a first pixel that says who it is.
+    def marked(dataset, *others):
+        measured = measure_images(dataset, *others)
+        measured.vectors[:, 0] = dataset.subject
+        return measured
+
+    def noting(tested, *others):
+        found = run_repeat(tested, *others)
+        larger, smaller = found.values()
+        for who, gain in zip(tested[:, 0, 0], larger.sum(0) - smaller.sum(0), strict=True):
+            gains[who] = gains.get(who, 0) + gain
+        return found
+
+    monkeypatch.setattr("covstudy.commands.sweep.measure_images", marked)
+    monkeypatch.setattr(configurations, "run_repeat", noting)
+    levels = {"cutoff": "default", "classifier": "ml", "hybrid": "no", "trained_on": "no"}
+    study = covstudy.sweep(source, repeats=6, galleries=3, jobs=1, **levels)
+
+    table = study.tables["configurations"]
+    rival = table.loc[table["mean"].idxmin()]
+    totals = np.array(list(product([1, -1], repeat=len(gains)))) @ list(gains.values())
+    by_repeat = study.tables["sweep"].groupby(["size", "repeat"])["rate"].mean()
+    assert 0 < rival["p_subjects"] < 1
+    assert rival["p_subjects"] == pytest.approx(np.mean(abs(totals) >= abs(totals[0])), rel=1e-12)
+    assert rival["p_repeats"] == pytest.approx(stats.ttest_rel(by_repeat[8], by_repeat[2]).pvalue)
+    for said in (" ".join(str(study).split()), study.html()):
+        assert f"chance (p = {p_value(rival['p_adjusted'])})." in said
+
+
 def test_the_report_renders_again_and_the_tables_do_not_depend_on_jobs(study, source):
     before = (study.folder / "report.html").read_bytes()
     assert covstudy.report(study.folder).read_bytes() == before
@@ -92,6 +145,7 @@ def test_a_single_configuration_has_no_effects(source, tmp_path):
     assert study.tables["effects"].empty
     assert "MAP, 4 training subjects, a cut-off of 3 axes" in covstudy.load(tmp_path).html()
     assert "MAP suffers" not in str(study)
+    assert "lead" not in str(study)
 
 
 def test_the_cutoffs_of_table_6_1_are_taken_as_it_writes_them(source, tmp_path):

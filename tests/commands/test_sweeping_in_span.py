@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 
 from covstudy.matching import configurations
 
@@ -21,6 +20,6 @@ def test_a_repeat_recognises_the_same_probes_in_the_faces_span_as_in_pixels(monk
 
     in_span = repeat()
     assert configurations._in_own_span(faces[:30]).shape == (30, 4, 117)
-    assert in_span["recognised"].nunique() > 5
+    assert len({count for flags in in_span.values() for count in flags.sum(axis=1)}) > 5
     monkeypatch.setattr(configurations, "MIN_SPAN", np.inf)
-    pd.testing.assert_frame_equal(in_span, repeat())
+    np.testing.assert_equal(in_span, repeat())

@@ -4,7 +4,7 @@ import pytest
 
 import covstudy
 from covstudy.imagestats import PREDICTORS
-from covstudy.render.conditions_in_words import clause
+from covstudy.render.clauses import clause
 from covstudy.render.glossary import Glossary
 from covstudy.render.numbers import percent
 
@@ -66,6 +66,17 @@ def study():
     x = np.where(np.arange(2000) < 40, np.nan, rng.uniform(0, 100, 2000))
     ok = rng.random(2000) > np.where(x > 90, 0.6, 0.05)
     return covstudy.screen(pd.DataFrame({"ok": ok, "x": x}), outcome="ok")
+
+
+def test_the_saving_of_a_broad_and_weak_condition_shrinks_with_its_whole_gap():
+    x = np.arange(1000) % 2
+    failed = np.arange(1000) // 2 < np.where(x, 40, 20)
+    study = covstudy.screen(pd.DataFrame({"ok": ~failed, "x": x}), outcome="ok")
+    expected = study.tables["conditions"]["rate_expected"].item()
+    assert 0.06 < expected < 0.078
+    # Two equal halves lie equally far from the rate of all, which is 6%.
+    saved = 500 * 2 * (expected - 0.06) / 60
+    assert f"could save {percent(saved)} of all" in " ".join(str(study).split())
 
 
 def test_the_summary_gives_the_limit_the_saving_and_the_rate_under_none(study):

@@ -1,4 +1,4 @@
-"""Who leads in `evaluate`, and how numeric levels are named."""
+"""Who leads in `evaluate` and `sweep`, and how numeric levels are named."""
 
 from itertools import product
 
@@ -11,7 +11,7 @@ from scipy import stats
 
 from covstudy.analysis.identification import sign_flip_p
 from covstudy.analysis.levels import as_levels
-from covstudy.render.leaders import who_leads
+from covstudy.render.leaders import lead_in_sweep, who_leads
 
 
 @given(st.lists(st.integers(-5, 5), min_size=1, max_size=8))
@@ -41,6 +41,43 @@ def test_a_lead_is_judged_by_subjects_and_against_every_rival(per_subject, misse
     for name, n in zip("abc", missed, strict=False):
         probes[f"{name}.rank"] = np.where(np.arange(40) < n, np.nan, 1)
     assert who_leads(probes, "all") == said
+
+
+PICKED = "allowing for its having been picked as the best"
+
+
+@pytest.mark.parametrize(
+    ("p", "said"),
+    [
+        ([None, 0.05], "Its lead may be chance (p = 0.0500)."),
+        ([0.01, None], "Its lead is more than chance (p = 0.010)."),
+        (
+            [1, None, 0.2],
+            f"Its lead may be chance: none of the other 2 can be told from it, {PICKED}.",
+        ),
+        (
+            [0.01, None, 0.02],
+            f"Its lead over each of the other 2 is more than chance (p ≤ 0.020, {PICKED}).",
+        ),
+        (
+            [0.3, None, 0.02, 1],
+            "Its lead may be chance: 2 of the other 3, including the reference, cannot be told "
+            f"from it. It beats the remaining 1 by more than chance (p = 0.020, {PICKED}).",
+        ),
+        (
+            [0.01, None, 0.02, 1],
+            "Its lead may be chance: 1 of the other 3 cannot be told from it. It beats the "
+            f"remaining 2, including the reference, by more than chance (p ≤ 0.020, {PICKED}).",
+        ),
+    ],
+)
+def test_a_sweep_says_which_configurations_cannot_be_told_from_the_best(p, said):
+    assert lead_in_sweep(pd.DataFrame({"mean": 0.5 + pd.isna(p) / 4, "p_adjusted": p})) == said
+
+
+def test_a_tie_in_a_sweep_is_not_called_a_lead():
+    tied = pd.DataFrame({"mean": [0.7, 0.7], "p_adjusted": [None, 1]})
+    assert lead_in_sweep(tied) == "It ties for the lead (p = 1.0)."
 
 
 @pytest.mark.parametrize(

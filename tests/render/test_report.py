@@ -10,6 +10,7 @@ import covstudy
 from covstudy.analysis.distributions import describe
 from covstudy.render import numbers
 from covstudy.render.charts import Axis, card_plot
+from covstudy.render.glossary import kind_words
 
 
 @pytest.mark.parametrize(
@@ -129,8 +130,32 @@ def test_a_study_in_which_nothing_could_be_tested_says_why():
     subject = np.arange(200) // 20
     table = pd.DataFrame({"subject": subject, "ok": subject < 2, "x": np.linspace(0, 1, 200)})
     page = covstudy.screen(table, outcome="ok").html()
-    assert "Nothing could be tested: fewer than 3 subjects in group A." in page
+    assert "Nothing could be tested: fewer than 3 subjects with a success." in page
     assert "Nothing was found" not in page
+
+
+@pytest.mark.parametrize(("rare", "outcome"), [(True, "a success"), (False, "a failure")])
+def test_an_outcome_too_rare_for_a_model_is_named_in_plain_words(rare, outcome):
+    subject = np.arange(200) // 20
+    ok = (subject < 2) == rare
+    table = pd.DataFrame({"subject": subject, "ok": ok, "x": np.linspace(0, 1, 200)})
+    study = covstudy.diagnose(covstudy.screen(table, outcome="ok"), adjust="x")
+    for said in (" ".join(str(study).split()), study.html()):
+        assert f"No model was fitted: fewer than 5 subjects with {outcome}." in said
+        assert "in group" not in said
+
+
+@pytest.mark.parametrize(
+    ("kind", "matchers", "a", "b"),
+    [
+        ("versus", "xy", "a pair that only x gets right", "a pair that only y gets right"),
+        ("false_match", "x", "a correct non-match", "a false match"),
+    ],
+)
+def test_each_kind_of_question_has_its_own_words_for_the_groups(kind, matchers, a, b):
+    notes = "too few subjects in group A; too few subjects in group B"
+    said = kind_words(kind, matchers).in_plain_words(notes)
+    assert said == f"too few subjects with {a}; too few subjects with {b}"
 
 
 def test_the_share_that_is_really_rejected_is_given():
