@@ -126,6 +126,7 @@ def test_the_model_takes_own_predictors_and_image_metadata(drawn, people, tmp_pa
     them, own = people(noise=1.5), {"corner": corner}
     options = {"embeddings": {"m": them.embeddings}, "metadata": them.table, "weakest": 0.4}
     study = covstudy.diagnose(covstudy.run(drawn, aligned=aligned, predictors=own, **options))
+    # With so few people this lies between 0.59 and 0.69, depending on the libraries' versions.
     assert study.tables["model"]["auc_low"][0] > 0.5
     model = study.documents["model"]["models"]["m"]
     weights = {n: sum(abs(t["weight"]) for t in p["terms"]) for n, p in model["predictors"].items()}
