@@ -5,7 +5,6 @@ refuses arithmetic, ordering and new values on a column of categories.
 """
 
 from collections import UserDict
-from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from bic.spreading import slices
 from covstudy.arrays import Positions
 
 STRETCH = 2**18
 _MARK = "shared names"  # Tells these categories from those of users' metadata.
 
 
-def stretches(n_rows: int) -> Iterator[slice]:
+def stretches(n_rows: int) -> list[slice]:
     """Cut rows into stretches so short that a copy of one costs nothing to speak of."""
-    return (slice(start, start + STRETCH) for start in range(0, n_rows, STRETCH))
+    return slices(n_rows, STRETCH)
 
 
 def narrowest(size: int) -> np.dtype:

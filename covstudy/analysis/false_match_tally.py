@@ -5,9 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from covstudy.analysis.groups import RATE_COLUMNS, rate_row
-from covstudy.analysis.intervals import (
-    two_subject_rate_interval,
-)
+from covstudy.analysis.intervals import two_subject_rate_interval
 from covstudy.arrays import Floats, Indices
 
 

@@ -5,12 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from covstudy.analysis.intervals import (
-    TAIL,
-    Interval,
-    bonferroni_widening,
-    ratio_interval,
-)
+from covstudy.analysis.intervals import TAIL, Interval, bonferroni_widening, ratio_interval
 from covstudy.analysis.significance import MIN_SUBJECTS
 
 COLUMNS = [

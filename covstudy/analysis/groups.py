@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.analysis.intervals import (
-    Interval,
-    rate_interval,
-)
+from covstudy.analysis.intervals import Interval, rate_interval
 from covstudy.analysis.questions import Question
 from covstudy.arrays import Flags, Indices
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from bic.spreading import slices
 from covstudy.errors import InputError, some
 from covstudy.inputs.cells import (
     NO_LABEL,
@@ -153,8 +154,7 @@ class Table:
         pa.default_memory_pool().release_unused()  # Reading took as much again as the table holds.
         is_single = all(self.columns[column].type == pa.float32() for column in columns)
         values = np.empty((len(self), len(columns)), np.float32 if is_single else np.float64)
-        for start in range(0, len(columns), COLUMNS_AT_ONCE):
-            chosen = slice(start, start + COLUMNS_AT_ONCE)
+        for chosen in slices(len(columns), COLUMNS_AT_ONCE):
             values[:, chosen] = np.transpose([self.numbers(column) for column in columns[chosen]])
         return values
 
