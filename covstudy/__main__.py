@@ -22,7 +22,7 @@ def main() -> None:
     # Apple's Accelerate is beyond threadpoolctl's reach, and reads this as NumPy loads it.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
     # Our libraries make millions of lasting objects, which need no search for garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     _keep_freed_memory()
     with reporting_errors(), catching_exits_of_libraries():

@@ -5,6 +5,7 @@ the distinct vectors, in a way that depends on the vectors and their subjects al
 then have one distance, whichever of their copies are compared, in whichever order and pass.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -44,9 +45,10 @@ class TriangleWalk:
         """Return a band and some later ones for each task, leaving out what no probe needs."""
         needed = np.array([searched[band.images].any() for band in self.bands])
         tasks: list[tuple[int, Ints]] = []
+        size = min(len(needed) // 4 + 1, TILES_PER_TASK)  # A small matrix needs several tasks too.
         for first in range(len(needed)):
             others = first + np.flatnonzero(needed[first] | needed[first:])
-            tasks += [(first, others[some]) for some in slices(len(others), TILES_PER_TASK)]
+            tasks += [(first, others[some]) for some in slices(len(others), size)]
         return tasks
 
     def tiles(self, task: tuple[int, Ints]) -> Iterator[Tile]:
@@ -117,7 +119,8 @@ def _bands(original: Ints, subject: Ints, has_mate: Bools) -> Iterator[Band]:
     subject_starts = np.flatnonzero(np.r_[True, np.diff(subject[distinct]) != 0])
     cuts = [0]
     for stop in (len(distinct) - is_alone.sum(), len(distinct)):
-        while (limit := cuts[-1] + SIDE) < stop:
+        while (n_bands := math.ceil((stop - cuts[-1]) / SIDE)) > 1:
+            limit = cuts[-1] + (stop - cuts[-1]) // n_bands  # Tiles of one size share out evenly.
             start = subject_starts[subject_starts.searchsorted(limit, "right") - 1]
             cuts.append(start if start > cuts[-1] else limit)
         cuts.append(stop)

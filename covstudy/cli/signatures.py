@@ -4,6 +4,7 @@ A signature is read from the source, since importing it would make `--help` wait
 """
 
 import ast
+from functools import cache
 from importlib.resources import files
 from inspect import Parameter, Signature
 from typing import Annotated, Any
@@ -65,6 +66,7 @@ def _value(expression: ast.expr, module: list[ast.stmt]) -> Any:
     return ast.literal_eval(expression)
 
 
+@cache
 def _statements(module: str) -> list[ast.stmt]:
     package, *path = module.split(".")
     return ast.parse(files(package).joinpath("/".join(path) + ".py").read_bytes()).body

@@ -171,7 +171,7 @@ class ResultTable:
 def _typed(values: Any, column: Column, n_rows: int) -> Any:
     cells = np.broadcast_to(np.asarray(values, object if column.kind == "text" else None), n_rows)
     if column.kind == "text":  # Empty text is missing, which is how a CSV file gives it back.
-        return pd.Series(cells, dtype=object).astype(str).mask(pd.isna(cells) | (cells == ""))
+        return pd.Series(np.where(pd.isna(cells) | (cells == ""), np.nan, cells), dtype=str)
     if column.kind == "label":
         return pd.Series(cells.tolist())
     return cells.astype(np.int64 if column.kind == "integer" else float)

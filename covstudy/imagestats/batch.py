@@ -173,7 +173,7 @@ def _measure_faces(
         summaries = summarize_histograms(histograms)
     else:
         summaries = summarize_pixels(normalized)
-    vectors = [block_means(face, recipe.shrink) if recipe.shrink else None for face in normalized]
+    vectors = list(block_means(normalized, recipe.shrink)) if recipe.shrink else [None] * len(faces)
     return predictor_values(Faces(eyes, faces, summaries, histograms)), vectors
 
 

@@ -5,6 +5,7 @@ grey levels of the whole head, with hair and chin.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,13 +53,13 @@ def _equalized_levels(histograms: NDArray, corners: NDArray) -> NDArray:
     return (darker + (position - np.floor(position)) * histograms) / FACE.sum()
 
 
-def block_means(face: NDArray[np.float32], side: int) -> NDArray[np.float32]:
-    """Return the means of side x side blocks, row by row. The edges may cut blocks short."""
+def block_means(faces: Sequence[NDArray[np.float32]], side: int) -> NDArray[np.float32]:
+    """Return each face's means of side x side blocks, by rows. The edges may cut blocks short."""
     rows, columns = (np.array([*range(0, length, side), length]) for length in (HEIGHT, WIDTH))
-    corners = cv2.integral(face, sdepth=cv2.CV_64F)[rows][:, columns]
-    strips = (corners[1:] - corners[:-1]) / (rows[1:] - rows[:-1])[:, None]
-    means = (strips[:, 1:] - strips[:, :-1]) / (columns[1:] - columns[:-1])
-    return means.astype(np.float32).ravel()
+    places = rows[:, None] * (WIDTH + 1) + columns
+    corners = np.array([cv2.integral(face, sdepth=cv2.CV_64F).take(places) for face in faces])
+    strips = np.diff(corners, axis=1) / np.diff(rows)[:, None]
+    return (np.diff(strips) / np.diff(columns)).astype(np.float32).reshape(len(faces), -1)
 
 
 def frame_head(

@@ -252,7 +252,7 @@ def _measurements(jobs: Sequence[Job], recipe: Recipe, workers: Workers) -> Iter
     submitted: deque[list[Job]] = deque()
     # Users' own functions stay in this process, where whatever they hold is sure to work.
     many = len(jobs) >= IMAGES_WORTH_PROCESSES and not recipe.extra
-    size = 4 * BATCH_SIZE if many else BATCH_SIZE  # Each batch costs two visits to the cache.
+    size = 2 * BATCH_SIZE if many else BATCH_SIZE  # Each batch costs two visits to the cache.
 
     def batches() -> Iterator[list[Job]]:
         for start in range(0, len(jobs), size):

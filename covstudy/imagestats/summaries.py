@@ -118,9 +118,8 @@ def _upper_median(values: NDArray) -> float:
 
 def sharpness(faces: NDArray[np.uint8]) -> NDArray:
     """Return the SD of the four-neighbour Laplacian inside the ellipse."""
-    mask = FACE.view(np.uint8)
-    laplacians = (cv2.Laplacian(face, cv2.CV_16S) for face in faces)
-    return np.array([cv2.meanStdDev(laplacian, mask=mask)[1].item() for laplacian in laplacians])
+    laplacians = (cv2.Laplacian(face, cv2.CV_16S)[FACE] for face in faces)
+    return np.array([cv2.meanStdDev(laplacian)[1].item() for laplacian in laplacians])
 
 
 def under_exposure(histograms: NDArray) -> NDArray:

@@ -1,16 +1,11 @@
 """Where work runs: this machine's threads or processes, or a Dask cluster. With progress bars."""
 
-import os
-import signal
 import sys
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from multiprocessing import resource_tracker
 from typing import Any, Literal
 
 from rich.console import Console
@@ -23,21 +18,9 @@ from covstudy.core.errors import InputError
 from covstudy.core.machine import usable_cores
 from covstudy.core.opencv import cv2
 from covstudy.parallel.cluster import connect, run_on
+from covstudy.parallel.processes import with_helpers
 
 Where = Literal["here", "anywhere", "processes"]
-
-ONE_THREAD = dict.fromkeys(
-    [
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "OPENCV_FOR_THREADS_NUM",
-    ],
-    "1",
-)
-# Otherwise glibc hands each batch's memory back to the system, and faults it in again for the next.
-KEEP_FREED_MEMORY = {"MALLOC_TOP_PAD_": str(2**26)}
 
 
 class Workers:
@@ -70,9 +53,16 @@ class Workers:
         if self._cluster and where != "here":
             return run_on(self._cluster, function, items, ahead)
         if where == "processes" and self._jobs > 1:
-            return self._stack.enter_context(closing(_in_processes(self._jobs, function, items)))
+            return self._stack.enter_context(closing(self._in_processes(function, items)))
+        return self._in_threads(function, items)
+
+    def _in_threads(self, function: Callable, items: Iterable) -> Iterator:
         futures = ahead(partial(self._threads.submit, function), items, 2 * self._jobs)
         return (future.result() for future in futures)
+
+    def _in_processes(self, function: Callable, items: Iterable) -> Generator:
+        with with_helpers(function, self._jobs - 1) as shared:
+            yield from self._in_threads(shared, items)
 
 
 @contextmanager
@@ -104,52 +94,3 @@ def ahead(submit: Callable, items: Iterable, window: int) -> Iterator:
             yield pending.popleft()
     while pending:
         yield pending.popleft()
-
-
-def _in_processes(jobs: int, function: Callable, items: Iterable) -> Generator:
-    # Unlike the standard pool, loky needs no `__main__` guard and takes notebook functions.
-    from loky import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(
-        jobs, initializer=_follow_parent, initargs=[os.getpid()], env=ONE_THREAD | KEEP_FREED_MEMORY
-    )
-    latest: deque[Future] = deque(maxlen=1)
-    try:
-        # Submitting may start processes. Ctrl-C cannot cut that short in another thread.
-        with ThreadPoolExecutor(1, initializer=_hold_interrupts) as aside:
-
-            def submit(item: Any) -> Future:
-                aside.submit(lambda: latest.append(pool.submit(function, item))).result()
-                return latest[0]
-
-            for future in ahead(submit, items, 2 * jobs):
-                yield future.result()
-    except BrokenExecutor:
-        raise InputError(
-            "A worker process was killed, probably for want of memory. Try fewer --jobs."
-        ) from None
-    finally:
-        # loky prints a traceback if it is stopped while a task has yet to enter its queue.
-        while latest and not (latest[0].running() or latest[0].done()):
-            time.sleep(0.01)
-        pool.shutdown(kill_workers=True)
-
-
-def _hold_interrupts() -> None:
-    """Keep Ctrl-C from the processes that this thread starts, even while they import."""
-    if os.name == "posix":
-        resource_tracker.ensure_running()  # Started later, it would lift the block.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-
-
-def _follow_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()

@@ -86,8 +86,8 @@ class Condition:
         return self.row["predictor"] in SIZES
 
     @property
-    def card(self) -> Row | None:
-        return self.section.cards.get((self.row["predictor"], self.row["view"]))
+    def card_id(self) -> str:
+        return self.section.card_id(self.row["predictor"], self.row["view"])
 
     def amount(self, value: float) -> str:
         """Write one image's value of the predictor."""

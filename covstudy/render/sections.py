@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -26,6 +27,10 @@ FACE_LAYERS = {
     "Sides": ["LEFT_SIDE", "RIGHT_SIDE"],
     "Eyes and cheeks": ["LEFT_EYE", "RIGHT_EYE", "LEFT_CHEEK", "RIGHT_CHEEK"],
 }
+
+
+class Card(SimpleNamespace):
+    """A test with its plot. Templates read attributes several times as fast as keys."""
 
 
 @dataclass
@@ -104,19 +109,23 @@ class Section:
         }
 
     @cached_property
-    def cards(self) -> dict[tuple[str, str], Row]:
+    def cards(self) -> dict[tuple[str, str], Card]:
         own = [card for card in self.all_cards if card[0]["question"] == self.name]
         return {
-            (test["predictor"], test["view"]): test
-            | card_plot(distribution)
-            | {
-                "id": f"c{self.number}-{place}",
-                "found": test["q"] < ALPHA,
-                "means": [in_unit(test[key], distribution.unit) for key in ("mean_a", "mean_b")],
-                "smallest": min(test[name] for name in THESIS_TESTS),
-            }
+            (test["predictor"], test["view"]): Card(
+                **test,
+                **card_plot(distribution),
+                id=f"c{self.number}-{place}",
+                found=test["q"] < ALPHA,
+                means=[in_unit(test[key], distribution.unit) for key in ("mean_a", "mean_b")],
+                smallest=min(test[name] for name in THESIS_TESTS),
+            )
             for place, (test, distribution) in enumerate(own, 1)
         }
+
+    def card_id(self, predictor: str, view: str) -> str:
+        """Return the id of a test's card on the page, which is empty if it has none."""
+        return card.id if (card := self.cards.get((predictor, view))) else ""
 
     @cached_property
     def untested(self) -> dict[str, list[str]]:
@@ -153,11 +162,11 @@ class Section:
         tested = tested.assign(found=tested["q"] < ALPHA, effect=(tested["auc"] - 0.5).abs())
         strongest: dict[str, Row] = {}
         for test in tested.sort_values(["found", "effect"], ascending=False).itertuples():
-            card = self.cards.get((str(test.predictor), str(test.view)), {})
+            card_id = self.card_id(str(test.predictor), str(test.view))
             for name in self.words.regions_of(str(test.predictor)):
                 for part in ["LEFT_EYE", "RIGHT_EYE"] if name == "EYES" else [name]:
                     strongest.setdefault(
-                        part, {"auc": test.auc, "found": test.found, "id": card.get("id")}
+                        part, {"auc": test.auc, "found": test.found, "id": card_id}
                     )
         return strongest
 

@@ -98,9 +98,8 @@ def _on_unmeasured(section: Section) -> Iterator[Line]:
 def _on_regions(section: Section) -> Iterator[Line]:
     if found := section.rates.get("regional"):
         trend = section.trend({**found, "flag": None}, found["auc"] < 0.5)
-        card = section.cards.get((found["predictor"], found["view"]), {})
         said = f"Of the regional statistics, failure goes most with {trend}."
-        yield Line(said, card.get("id", "overview"))
+        yield Line(said, section.card_id(found["predictor"], found["view"]) or "overview")
 
 
 def planted(item: Planted) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from covstudy.core.about import About
 from covstudy.core.scales import Scale, scales_in
 from covstudy.render.numbers import number, rate_as_given
-from covstudy.render.rows import Row
+from covstudy.render.rows import Row, Tables
 
 
 def unit(about: About) -> str:
@@ -72,3 +72,8 @@ def score_rule(row: Row, about: About, is_short: bool = False) -> str:
     above, below = "><" if is_short or by_a_hair else "≥≤"
     sign = below if scale is Scale.DISTANCE else above
     return f"{scale.value} {sign} {number(scale.convert(rounded), 6)}"
+
+
+def has_own_protocol(about: About, tables: Tables) -> bool:
+    """Tell whether a watchlist's rates, an accuracy or true accept rates may lead the summary."""
+    return "open_set" in tables or "accuracy" in tables or "templates" in about["counts"]

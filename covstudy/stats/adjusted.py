@@ -23,6 +23,7 @@ RIDGE = 1.0  # Each step of a predictor is thought to change the log odds by abo
 RIDGE_OF_FLAGS = 0.05
 MAX_STEPS = 25
 CONVERGED = 0.25  # Of the deviance that a further step would gain.
+LONG_RUN = 16  # Of one subject's rows. From there on, summing each run first is quicker.
 
 
 class Clusters:
@@ -31,15 +32,17 @@ class Clusters:
     def __init__(self, *subjects: Indices) -> None:
         self.subjects = subjects
         self._size = 1 + max(int(subject.max(initial=0)) for subject in subjects)
+        self._runs = [np.flatnonzero(np.diff(subject, prepend=-1)) for subject in subjects]
 
     def sums(self, values: NDArray) -> Floats:
         """Return the shape (len(values), n_subjects)."""
-        return np.array(
-            [
-                sum(np.bincount(subject, row, self._size) for subject in self.subjects)
-                for row in values
-            ]
-        )
+        sums = np.zeros((len(values), self._size))
+        for subject, starts in zip(self.subjects, self._runs, strict=True):
+            codes, terms = subject, values
+            if len(subject) > LONG_RUN * len(starts):
+                codes, terms = subject[starts], np.add.reduceat(values, starts, 1, float)
+            sums += [np.bincount(codes, row, self._size) for row in terms]
+        return sums
 
     def correlation(self, residual: Floats, sd: Floats) -> float:
         """Return the mean correlation of two rows that share a subject."""

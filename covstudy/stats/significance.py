@@ -71,7 +71,8 @@ def ranks_and_ties(values: Floats) -> tuple[Floats, Indices]:
     missing = np.isnan(values)
     # NumPy's vectorised sort gives way to a far slower one when it meets NaN.
     values = np.where(missing, np.inf, values)
-    order = (np.argsort(values, axis=1) + width * np.arange(n_rows)[:, None]).ravel()
+    row_starts = width * np.arange(n_rows)
+    order = (np.argsort(values, axis=1) + row_starts[:, None]).ravel()
     ascending = values.ravel()[order]
     begins_run = np.ones(values.size, bool)
     begins_run[1:] = ascending[1:] != ascending[:-1]
@@ -79,11 +80,12 @@ def ranks_and_ties(values: Floats) -> tuple[Floats, Indices]:
     starts = np.flatnonzero(begins_run)
     lengths = np.diff(starts, append=values.size)
     ranks = np.empty(values.shape)
-    ranks.ravel()[order] = np.repeat(starts % width + (lengths + 1) / 2, lengths)
+    ranks.ravel()[order] = np.repeat(starts + (lengths + 1) / 2, lengths)
+    ranks -= row_starts[:, None]
     ranks[missing] = 0
     if not values.size:
         return ranks, np.zeros(n_rows, np.intp)
-    first_runs = np.searchsorted(starts, width * np.arange(n_rows))
+    first_runs = np.searchsorted(starts, row_starts)
     last_runs = np.append(first_runs[1:], len(starts)) - 1
     lengths[last_runs] -= missing.sum(axis=1)  # Missing values sort last, and are no value.
     return ranks, np.maximum.reduceat(lengths, first_runs)
@@ -247,7 +249,7 @@ def _variance(values: Floats, used: Flags) -> Floats:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def within_test(values: Floats, cells: Cells, outcome: NDArray) -> dict[str, Floats]:
+def within_test(ranks: Floats, cells: Cells, outcome: NDArray) -> dict[str, Floats]:
     """Test whether the ranks go with an outcome among the pairs of one subject.
 
     Values are ranked over all pairs, and then ranks and outcome lose their subject's mean. Ranking
@@ -256,8 +258,10 @@ def within_test(values: Floats, cells: Cells, outcome: NDArray) -> dict[str, Flo
 
     Parameters
     ----------
+    ranks : ndarray of shape (n_predictors, n_pairs)
+        From `midranks`, in the order of `cells`.
     outcome : ndarray of shape (n_pairs,)
-        Any finite numbers, in the order of `cells`.
+        Any finite numbers, in that order too.
 
     Returns
     -------
@@ -266,7 +270,7 @@ def within_test(values: Floats, cells: Cells, outcome: NDArray) -> dict[str, Flo
         outcome `cells.in_a` that compares with the `auc` of `clustered_test`. Both are missing
         unless values and outcome both vary in 3 subjects.
     """
-    missing = np.isnan(values)
+    missing = ranks == 0
     n = cells.count(missing).sum(axis=0)
 
     def per_subject(terms: NDArray) -> Floats:
@@ -278,7 +282,7 @@ def within_test(values: Floats, cells: Cells, outcome: NDArray) -> dict[str, Flo
 
     # Whole and half numbers centre exactly. Others leave round-off where a subject has one value.
     round_off = 1e-12 * np.abs(outcome, dtype=float).max(initial=0)
-    ranks, outcomes = centred(midranks(values)), centred(outcome)
+    ranks, outcomes = centred(ranks), centred(outcome)
     outcomes[np.abs(outcomes) < round_off] = 0
     products, squares = per_subject(ranks * outcomes), per_subject(outcomes**2)
     p = p_of_products(products, per_subject(ranks**2), squares, n)

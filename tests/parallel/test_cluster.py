@@ -21,6 +21,7 @@ import covstudy
 from covstudy import InputError
 from covstudy.imagestats import measurements as faces
 from covstudy.parallel import workers
+from covstudy.parallel.processes import ONE_THREAD
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
@@ -44,7 +45,7 @@ class Cluster:
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments, *LOOPBACK],
             cwd=self.folder,
-            env=os.environ | workers.ONE_THREAD,
+            env=os.environ | ONE_THREAD,
             stderr=subprocess.DEVNULL,
         )
         self.stack.callback(process.wait)

@@ -27,7 +27,8 @@ def test_results_come_in_order_and_few_items_are_taken_ahead(where):
         squares, processes = zip(*islice(results, 20), strict=True)
     assert squares == tuple(n * n for n in range(20))
     assert next(items) < 30
-    assert (os.getpid() in processes) == (where == "here")
+    assert os.getpid() in processes
+    assert len(set(processes)) == (1 if where == "here" else 2)
     for process in set(processes) - {os.getpid()}:
         assert not pytest.importorskip("psutil").pid_exists(process)
 

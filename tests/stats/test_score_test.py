@@ -31,7 +31,7 @@ def literal_p(values, similarity, subject):
     ]
     overall = max(2 * stats.t.sf(abs(x @ y) / variance**0.5, df) for variance, df in errors)
     cells = Cells(similarity > 0, subject)
-    (within,) = within_test(values[None, cells.order], cells, y[cells.order])["p"]
+    (within,) = within_test(midranks(values[None, cells.order]), cells, y[cells.order])["p"]
     return min(1, 2 * np.fmin(overall, within))
 
 

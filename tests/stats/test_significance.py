@@ -219,7 +219,7 @@ def by_regression(values, outcome, subject):
 def test_within_test_equals_a_regression_with_an_intercept_per_subject(seed, graded):
     values, in_a, subject = draw(seed)
     outcome = in_a + np.random.default_rng(seed).normal(size=len(in_a)) if graded else in_a
-    result = apply(within_test, values, in_a, subject, outcome)
+    result = apply(within_test, midranks(values), in_a, subject, outcome)
     auc, p = np.transpose([by_regression(row, outcome, subject) for row in values])
     assert_allclose(result["auc"], auc, rtol=1e-9)
     assert_allclose(result["p"], p, rtol=1e-8)
@@ -229,7 +229,7 @@ def test_what_is_fixed_for_each_subject_has_no_test_within_them():
     values, in_a, subject = draw(0)
     fixed = (0.1 * np.arange(1, 15))[subject]
     for predictor, outcome in ((fixed, in_a), (values, fixed), (fixed * np.nan, in_a)):
-        result = apply(within_test, predictor, in_a, subject, outcome)
+        result = apply(within_test, midranks(np.atleast_2d(predictor)), in_a, subject, outcome)
         assert np.isnan([result["auc"], result["p"]]).all()
 
 
@@ -240,7 +240,7 @@ def test_a_harmless_flag_of_hard_subjects_does_not_hold_within_them():
     in_a = hard + rng.normal(size=2000) < 1
     flags = (hard + rng.normal(size=(1000, 2000)) > 1.5) * 1.0
     assert np.mean(apply(clustered_test, flags, in_a, subject)["p"] < 0.05) > 0.95
-    assert np.mean(apply(within_test, flags, in_a, subject, in_a)["p"] < 0.05) < 0.065
+    assert np.mean(apply(within_test, midranks(flags), in_a, subject, in_a)["p"] < 0.05) < 0.065
 
 
 @pytest.mark.parametrize("sizes", [[12] * 40, 2 + 200 // np.arange(1, 81)], ids=["even", "long"])

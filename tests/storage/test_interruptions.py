@@ -106,7 +106,7 @@ def test_a_killed_run_leaves_no_process_and_resumes(listing, studies, out, monke
 
     aligned, align = [], batch.align
     monkeypatch.setattr(batch, "align", lambda *args: aligned.append(1) or align(*args))
-    assert len(covstudy.measure(listing)) - len(aligned) == 5 * 4
+    assert len(covstudy.measure(listing)) - len(aligned) == 5 * 2
     assert files(covstudy.run(listing, out, seed=1).folder) == files(studies[1])
 
 

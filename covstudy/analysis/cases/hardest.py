@@ -78,12 +78,14 @@ def closest_mates(
     pairs: pd.DataFrame, matchers: Iterable[str], probes: pd.Series
 ) -> list[str | None]:
     """Return each probe's closest target, by the matcher beside it."""
-    theirs = widened(pairs[pairs["probe"].isin(probes)])
-    ordered = (
-        theirs[theirs["probe"] == probe].sort_values(f"{matcher}.distance", kind="stable")
-        for matcher, probe in zip(matchers, probes, strict=True)
-    )
-    return [next(iter(own["target"]), None) for own in ordered]
+    wanted = pd.Index(probes).unique()
+    place = positions(pairs["probe"], wanted)
+    theirs, closest = np.flatnonzero(place >= 0), []
+    for matcher, probe in zip(matchers, probes, strict=True):
+        own = theirs[place[theirs] == wanted.get_loc(probe)]
+        order = np.argsort(pairs[f"{matcher}.distance"].to_numpy(float)[own], kind="stable")
+        closest.append(pairs["target"].iloc[own[order[0]]] if len(own) else None)
+    return closest
 
 
 def hardest_subjects(

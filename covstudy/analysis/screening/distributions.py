@@ -1,7 +1,9 @@
 """The bins and quartiles behind each card's histogram and box plots."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -43,7 +45,7 @@ class Distribution:
     weights: tuple[float, float] = (1, 1)  # How many comparisons a pair of each group stands for.
     limits: Sequence[float] = ()  # Those of its conditions, which the range takes in.
 
-    @property
+    @cached_property
     def rates(self) -> Floats:
         """The share of group B in each bin, or NaN where too few pairs make it mere noise."""
         sizes = self.counts.sum(axis=0)
@@ -92,34 +94,34 @@ def describe(values: Floats, in_a: Flags, limits: Sequence[float] = ()) -> Distr
     """Describe a predictor that is not constant and has values in both groups."""
     present = ~np.isnan(values)
     groups = [np.sort(values.compress(present & side)) for side in (in_a, ~in_a)]
-    boxes = np.array([_box(group) for group in groups])
+    boxes = [_box(group) for group in groups]
     least, most = min(group[0] for group in groups), max(group[-1] for group in groups)
 
-    reach = 3 * (boxes[:, 3] - boxes[:, 1])
-    low, high = (boxes[:, 1] - reach).min(), (boxes[:, 3] + reach).max()
+    low = min(lower - 3 * (upper - lower) for _, lower, _, upper, _ in boxes)
+    high = max(upper + 3 * (upper - lower) for _, lower, _, upper, _ in boxes)
     if low == high:  # Most values are the same one.
-        tails = np.array([_quantiles(group, np.array([0.01, 0.99])) for group in groups])
-        low, high = (tails.min(), tails.max()) if np.ptp(tails) else (least, most)
+        tails = [_quantile(group, share) for group in groups for share in (0.01, 0.99)]
+        low, high = (min(tails), max(tails)) if min(tails) < max(tails) else (least, most)
     room = (high - low) / 10  # So that some bars lie beyond a limit.
-    low, high = min([low, *np.subtract(limits, room)]), max([high, *np.add(limits, room)])
-    low, high = max(low, least), min(high, most)
+    low = max(min([low, *(limit - room for limit in limits)]), least)
+    high = min(max([high, *(limit + room for limit in limits)]), most)
 
     edges = np.linspace(low, high, N_BINS + 1)
-    edges[[0, -1]] = -np.inf, np.inf
-    counts = np.array([np.diff(np.searchsorted(group, edges)) for group in groups])
-    return Distribution(low, high, least < low, most > high, counts, boxes, limits=limits)
+    edges[0], edges[-1] = -np.inf, np.inf
+    counts = np.diff(np.array([group.searchsorted(edges) for group in groups]))
+    return Distribution(low, high, least < low, most > high, counts, np.array(boxes), limits=limits)
 
 
-def _quantiles(ascending: Floats, shares: Floats) -> Floats:
-    """`numpy.quantile` for values that are already sorted, at a tenth of its cost."""
-    position = shares * (len(ascending) - 1)
-    before, after = ascending[position.astype(int)], ascending[np.ceil(position).astype(int)]
+def _quantile(ascending: Floats, share: float) -> float:
+    """`numpy.quantile` for values that are already sorted, at a small part of its cost."""
+    position = share * (len(ascending) - 1)
+    before, after = ascending[math.floor(position)], ascending[math.ceil(position)]
     return before + (after - before) * (position % 1)
 
 
 def _box(ascending: Floats) -> list[float]:
-    lower, median, upper = _quantiles(ascending, np.array([0.25, 0.5, 0.75]))
+    lower, median, upper = (_quantile(ascending, share) for share in (0.25, 0.5, 0.75))
     reach = 1.5 * (upper - lower)
-    first = ascending[np.searchsorted(ascending, lower - reach, side="left")]
-    last = ascending[np.searchsorted(ascending, upper + reach, side="right") - 1]
+    first = ascending[ascending.searchsorted(lower - reach, "left")]
+    last = ascending[ascending.searchsorted(upper + reach, "right") - 1]
     return [min(first, lower), lower, median, upper, max(last, upper)]

@@ -1,6 +1,6 @@
 """Test every predictor against a question, and pick out the distinct findings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bic import Map
-from covstudy.analysis.screening.features import Key
 from covstudy.analysis.screening.observations import Observations
-from covstudy.analysis.screening.questions import Question, Results
+from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Floats, Tables
 from covstudy.core.kinds import untestable_columns
 from covstudy.core.tables import (
@@ -39,6 +38,7 @@ _Q = real("q", "Benjamini and Hochberg's, within the question.")
 _RHO = real("rho", "Spearman's correlation with the mated scores.")
 _Q_SCORE = real("q_score", "The q of that.")
 _FLAG = real("flag", "The higher value of a predictor that has only two.")
+_WITHIN = ["auc_within", "p_within"]
 _GROUPS = [
     integer("n_a", "Tested pairs of group A that have a value."),
     integer("n_b", "Those of group B."),
@@ -116,29 +116,18 @@ def screening_tables(observations: Observations, workers: Workers) -> Tables:
 def screen(question: Question, map: Map = map) -> pd.DataFrame:
     """Return the rows of `screen.csv` for one question, sorted by `p`."""
     features = question.features.of_rows(question.rows[question.order])
-    block_size = max(1, BLOCK_VALUES // max(1, len(question.rows)))
+    keys, size = features.keys, max(1, BLOCK_VALUES // max(1, len(question.rows)))
+    blocks = [keys[start : start + size] for start in range(0, len(keys) or 1, size)]
+    parts = list(map(lambda block: question.tests(features.values(block)), blocks))
+    results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def run(test: Callable[[Floats], Results], keys: Sequence[Key]) -> Results:
-        blocks = [
-            keys[start : start + block_size] for start in range(0, len(keys) or 1, block_size)
-        ]
-        results = list(map(lambda block: test(features.values(block)), blocks))
-        return {name: np.concatenate([part[name] for part in results]) for name in results[0]}
-
-    table = pd.DataFrame(features.keys, columns=["predictor", "view"])
-    table.insert(0, "question", question.name)
-    table = table.assign(**run(question.all_tests, features.keys))
-    note = table.pop("note")
-    of_scores = {name: table.pop(name) if name in table else np.nan for name in ("rho", "p_score")}
+    table = pd.DataFrame(keys, columns=["predictor", "view"]).assign(
+        question=question.name, **dict.fromkeys([*_WITHIN, "rho", "p_score"], np.nan) | results
+    )
     table["q"] = q_values(table["p"].to_numpy())
-    table["auc_within"] = table["p_within"] = np.nan
-    if len(found := np.flatnonzero(table["q"] < ALPHA)):
-        keys = [features.keys[index] for index in found]
-        within = run(question.test_within, keys)
-        table.loc[found, "auc_within"], table.loc[found, "p_within"] = within["auc"], within["p"]
-    table = table.assign(**of_scores)
+    table.loc[~(table["q"] < ALPHA), _WITHIN] = np.nan
     table["q_score"] = q_values(table["p_score"].to_numpy())
-    table["note"] = note.where(note != "")
+    table["note"] = table["note"].where(table["note"] != "")
     return table.sort_values("p", kind="stable", ignore_index=True)
 
 

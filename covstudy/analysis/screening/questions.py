@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covstudy.analysis.screening.features import Features, Key
-from covstudy.core.arrays import Flags, Floats, Indices, Positions
+from covstudy.core.arrays import Flags, Floats, Indices, Positions, placed
 from covstudy.core.compact import codes_of, sums
 from covstudy.stats.intervals import Interval, rate_interval, two_subject_rate_interval
 from covstudy.stats.score_test import score_codes, score_test
 from covstudy.stats.significance import (
+    ALPHA,
     Cells,
     clustered_test,
     ranks_and_ties,
@@ -159,20 +160,15 @@ class Question:
         """The order of the rows in which the tests take `values` (n_predictors, n_rows)."""
         return self._cells.order
 
-    def test(self, values: Floats) -> Results:
-        """Tell the two groups apart: `auc` with its interval, `df`, `p` and a `note`."""
-        return clustered_test(values, self._cells)
-
-    def test_within(self, values: Floats) -> Results:
-        """Return the `auc` and `p` among the rows of one subject."""
-        return within_test(values, self._cells, self._cells.in_a)
-
-    def all_tests(self, values: Floats) -> Results:
-        """Return the results of `test`, and of those that go beside it in `screen.csv`."""
-        cells, ranked = self._cells, ranks_and_ties(values)
-        results = welch_test(values, cells) | clustered_test(values, cells, ranked)
+    def tests(self, values: Floats) -> Results:
+        """Return the columns of `screen.csv`, but for those that take all predictors."""
+        cells, (ranks, commonest) = self._cells, ranks_and_ties(values)
+        results = welch_test(values, cells) | clustered_test(values, cells, (ranks, commonest))
         if self.score is not None:
-            results |= score_test(ranked[0], cells, self.score[cells.order])
+            results |= score_test(ranks, cells, self.score[cells.order])
+        hopeful = results["p"] < ALPHA  # No other can be a finding.
+        for name, within in within_test(ranks[hopeful], cells, cells.in_a).items():
+            results[f"{name}_within"] = placed(within, hopeful, len(values))
         return results
 
     @cached_property
@@ -333,15 +329,9 @@ class FalseMatch(Question):
     def order(self) -> Indices:
         return self._couples.order
 
-    def test(self, values: Floats) -> Results:
+    def tests(self, values: Floats) -> Results:
+        """A pair of two people lies within no subject, and has no mated score."""
         return two_subject_test(values, self._couples)
-
-    def test_within(self, values: Floats) -> Results:
-        """A pair of two people lies within no subject."""
-        return dict.fromkeys(("auc", "p"), np.full(len(values), np.nan))
-
-    def all_tests(self, values: Floats) -> Results:
-        return self.test(values)
 
     @cached_property
     def _couples(self) -> Couples:
