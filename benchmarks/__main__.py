@@ -7,19 +7,23 @@ and the memory are the command's, where there is one.
 """
 
 import argparse
+import fnmatch
 import os
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import psutil
 
-from benchmarks.cases import ABSENT, Call, Case, Command, cases
+from benchmarks.cases import cases
+from benchmarks.options import option_cases
+from benchmarks.tasks import ABSENT, Call, Case, Command
 
 OPT_IN = "embeddings"
 HEADER = "Case | Input | Command, s | Function, s | Peak, MB | Against | Its s | Its MB | Ratio"
@@ -65,6 +69,9 @@ def execute(task: Call | Command, folder: Path) -> Timing:
     return Timing(seconds, max(largest, *sizes) / 1e6)
 
 
+execute_once = cache(execute)  # Inputs, and what several cases are set against.
+
+
 def watch_memory(process: psutil.Process, sizes: list[int], ended: threading.Event) -> None:
     while not ended.wait(0.1):
         with suppress(psutil.Error):
@@ -73,12 +80,11 @@ def watch_memory(process: psutil.Process, sizes: list[int], ended: threading.Eve
 
 
 def row(name: str, case: Case, folder: Path) -> list[str]:
-    command, function, other = (
-        execute(task, folder) if task else None
-        for task in (case.command, case.function, case.other)
+    command, function = (
+        execute(task, folder) if task else None for task in (case.command, case.function)
     )
-    ours = command or function
-    assert ours and other
+    ours, other = command or function, execute_once(case.other, folder)
+    assert ours
     ratio = other.seconds / ours.seconds
     return [
         name,
@@ -96,7 +102,11 @@ def main() -> None:
     known = list(cases(large=False, n_images=0))
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="CASE", help=f"{', '.join(known)}. Default: all but {OPT_IN}."
+        "names",
+        nargs="*",
+        metavar="CASE",
+        help=f"{', '.join(known)}; or a pattern, such as '*:*' for every option or 'sweep:*' for "
+        f"those of one command. Default: all but {OPT_IN} and the options.",
     )
     parser.add_argument("--size", choices=["small", "large"], default="small")
     parser.add_argument(
@@ -107,20 +117,19 @@ def main() -> None:
         help=f"For {OPT_IN}. Default 50,000, which take about 1 GB of temporary files.",
     )
     options = parser.parse_args()
-    if unknown := set(options.names) - set(known):
-        parser.error(f"there is no case {min(unknown)}; choose from {', '.join(known)}")
+    large, patterns = options.size == "large", options.names or [n for n in known if n != OPT_IN]
+    every, remarks = cases(large, options.images) | option_cases(large), []
+    if unknown := [pattern for pattern in patterns if not fnmatch.filter(every, pattern)]:
+        parser.error(f"there is no case {unknown[0]}; choose from {', '.join(every)}")
 
-    chosen, made, remarks = cases(options.size == "large", options.images), set(), []
     print(f"| {HEADER} |\n|{' --- |' * (HEADER.count('|') + 1)}", flush=True)
     with TemporaryDirectory(prefix="covstudy-benchmarks-") as temporary:
         folder = Path(temporary)
-        for name in options.names or [name for name in known if name != OPT_IN]:
+        for name in (name for pattern in patterns for name in fnmatch.filter(every, pattern)):
             try:
-                for need in chosen[name].needs:
-                    if need not in made:
-                        execute(need, folder)
-                        made.add(need)
-                print(f"| {' | '.join(row(name, chosen[name], folder))} |", flush=True)
+                for need in every[name].needs:
+                    execute_once(need, folder)
+                print(f"| {' | '.join(row(name, every[name], folder))} |", flush=True)
             except AbsentError as absent:
                 remarks.append(f"`{name}` is left out. {absent}")
     for remark in remarks:

@@ -18,7 +18,7 @@ from pyarrow import csv
 
 import bic
 import covstudy
-from benchmarks.cases import ABSENT
+from benchmarks.tasks import ABSENT
 from covstudy.imagestats import Job, Measurement, Recipe, measure_batch
 from covstudy.imagestats.alignment import align
 from covstudy.imagestats.synthetic import IMAGES_PER_SUBJECT, draw_faces

@@ -13,7 +13,8 @@ from covstudy.imagestats.summaries import region_histograms, summarize_histogram
 
 def function(name: str, *arguments: object, **options: object) -> float:
     imported = getattr(covstudy, name)
-    return timed(lambda: imported(*arguments, **options))
+    given = {key: value for key, value in options.items() if value != []}
+    return timed(lambda: imported(*arguments, **given))
 
 
 def predictors(n_images: int) -> float:

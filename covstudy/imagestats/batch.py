@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from bic import HEAD_SIDE
+from bic import HEAD_SIDE, Frame
 from covstudy.core.errors import InputError
 from covstudy.imagestats.alignment import CropEyes, align, frame_crop, is_square, left_first
 from covstudy.imagestats.decoding import DepthNeeded, read_sfi, stored_size
@@ -117,6 +117,18 @@ def square_size(job: Job) -> tuple[int, int] | None:
         size = stored_size(content)
         return size if is_square(size) else None
     return None
+
+
+def in_frames(photo: NDArray, eyes: NDArray, recipe: Recipe) -> dict[Frame, NDArray]:
+    """Return only what the engines see of a photo, given the eyes that measuring it found."""
+    crop_eyes, depth, frames = recipe.crop_eyes, recipe.depth, dict[Frame, NDArray]()
+    face = frame_crop(photo, crop_eyes, depth) if recipe.aligned else align(photo, eyes, depth)
+    if recipe.shrink:
+        normalized = normalize(face[None], region_histograms(face[None])["WHOLE"])
+        frames["face"] = block_means(normalized, recipe.shrink)[0]
+    if recipe.head:
+        frames["head"] = frame_head("", photo, face, eyes, crop_eyes, depth)
+    return frames
 
 
 def _load(job: Job, recipe: Recipe, needs_face: bool) -> tuple[Measurement, NDArray | None]:

@@ -1,7 +1,6 @@
 """Degrade each probe's photo in every way, and find what the matchers make of each version."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,10 +11,9 @@ import bic
 from covstudy.core.arrays import Indices
 from covstudy.core.errors import InputError
 from covstudy.experiments.perturb.design import Design
-from covstudy.imagestats import Job, Measurement, measure_batch
+from covstudy.imagestats.batch import in_frames
 from covstudy.imagestats.decoding import Pixels, read_photo
 from covstudy.imagestats.degradations import FacePosition, Treatment
-from covstudy.imagestats.detectors.cascades import Cascades
 from covstudy.inputs import EYE_COLUMNS, shareable
 from covstudy.matching.matchers import ModelMatcher, frames_of
 from covstudy.matching.models.embedding import AnswerCounts, embed_each
@@ -29,10 +27,11 @@ class _Version(NamedTuple):
     """A probe under one treatment, or under none."""
 
     row: int
+    image: str
     treatment: Treatment | None
     photo: Pixels
     face: FacePosition
-    framed: Measurement | None = None  # As the engines see it.
+    framed: Mapping[bic.Frame, NDArray] = {}  # As the engines see it.
 
 
 class DegradedProbes:
@@ -83,7 +82,8 @@ class DegradedProbes:
                     "photos, not CSU's normalised .sfi files, and they must stay in place."
                 )
             face = FacePosition.in_photo(photo, self._eyes[row], self._recipe.crop_eyes)
-            yield from (_Version(row, t, photo, face) for t in (None, *self._design.treatments))
+            name, treatments = shareable(images["image"].iat[row], 2), self._design.treatments
+            yield from (_Version(row, name, t, photo, face) for t in (None, *treatments))
 
     def _treat(self, version: _Version) -> _Version:
         """Degrade the photo, and align it for the engines by the clean photo's eyes.
@@ -91,18 +91,15 @@ class DegradedProbes:
         The untreated photo is aligned anew too. A large JPEG was measured from a reduced decoding,
         and that slight difference must not count as an effect.
         """
-        row, treatment, photo, face, _ = version
+        row, _, treatment, photo, face, _ = version
         if treatment is not None:
             photo = treatment.apply(photo, face, [self._design.seed, row])
-        if not self._frames:
-            return version._replace(photo=photo)
-        job = Job("", photo, tuple(self._eyes[row]))
-        (framed,) = measure_batch([job], replace(self._recipe, detector=Cascades()))
+        framed = in_frames(photo, self._eyes[row], self._recipe) if self._frames else {}
         return version._replace(photo=photo, framed=framed)
 
     def _for_models(self, version: _Version) -> tuple[_Version, Pixels | None, str]:
         """Return it with its photo and name. The models have embedded the clean one already."""
-        image = shareable(self._dataset.images["image"].iat[version.row], 2)
+        image = version.image
         if (treatment := version.treatment) is None:
             return version, None, image
         return version, version.photo, f"{image} with {treatment.factor}={treatment.label}"
@@ -111,17 +108,10 @@ class DegradedProbes:
         self, version: _Version, image: str, answers: Mapping[str, Answer]
     ) -> dict[str, NDArray]:
         """Return what each matcher makes of it: a vector, or zeros if it made nothing."""
-        vectors = {name: _in_frame(version.framed, frame) for name, frame in self._frames.items()}
+        vectors = {name: version.framed[frame] for name, frame in self._frames.items()}
         if version.treatment is None:
             self.eye_distances.append(version.face.eye_distance)
             return vectors | {name: clean[version.row] for name, clean in self._clean.items()}
         for name, counts in self._counts.items():
             (vectors[name],) = counts.stacked([counts.add(answers[name], image)])
         return vectors
-
-
-def _in_frame(framed: Measurement | None, frame: bic.Frame) -> NDArray:
-    assert framed is not None
-    pixels = framed.head if frame == "head" else framed.vector
-    assert pixels is not None
-    return pixels
