@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -173,14 +174,13 @@ class Copies(NamedTuple):
 
     @classmethod
     def of(cls, probes: Floats, gallery: Floats, *, zero: bool) -> "Copies":
-        first: dict[bytes, int] = {}
-        original = np.array([first.setdefault(_digest(v), n) for n, v in enumerate(gallery)], int)
-        if not zero:
-            zero_at = np.full(len(probes), -1)
-        elif probes is gallery:
-            zero_at = original
+        has_own_probes = zero and probes is not gallery
+        first = _first_identical([gallery, probes] if has_own_probes else [gallery])
+        original, of_probes = np.split(first, [len(gallery)])
+        if has_own_probes:
+            zero_at = np.where(of_probes < len(gallery), of_probes, -1)
         else:
-            zero_at = np.array([first.get(_digest(v), -1) for v in probes], int)
+            zero_at = original if zero else np.full(len(probes), -1)
         return cls(original, zero_at, probes is gallery, zero)
 
     def tied(self, scorer: Scorer, least: float = 0) -> Scorer:
@@ -194,8 +194,17 @@ class Copies(NamedTuple):
         return TiedScorer(scorer, copies, self.original[copies], self.zero_at, is_symmetric, least)
 
 
-def _digest(vector: Floats) -> bytes:
-    return hashlib.sha256((vector + 0.0).data).digest()  # Adding 0 turns -0 into 0.
+def _first_identical(parts: list[Floats]) -> Ints:
+    """Return for each row of the parts, taken as one list, the first that is identical."""
+    # Few rows share the sum of their bits, and only those need a digest. The shift drops the signs.
+    words = [part.view(f"u{part.itemsize}") for part in parts]
+    sums = np.concatenate([own.sum(axis=1, dtype=own.dtype) << 1 for own in words])
+    _, code, counts = np.unique(sums, return_inverse=True, return_counts=True)
+    result, first = np.arange(len(sums)), dict[bytes, int]()
+    for n, vector in compress(enumerate(chain(*parts)), (counts[code] > 1).tolist()):
+        digest = hashlib.sha256((vector + 0.0).data).digest()  # Adding 0 turns -0 into 0.
+        result[n] = first.setdefault(digest, n)
+    return result
 
 
 def squared_norms(vectors: Floats) -> Floats:

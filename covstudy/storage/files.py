@@ -47,11 +47,19 @@ def first_among(paths: Iterable[Path], others: Iterable[Path]) -> Path | None:
 
 
 def write(path: Path, content: Content) -> None:
+    write_unsynced(path, content)
+    sync(path)
+
+
+def write_unsynced(path: Path, content: Content) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, bytes):
         path.write_bytes(content)
     else:
         content(path)
+
+
+def sync(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 

@@ -26,8 +26,10 @@ from covstudy.storage.files import (
     Content,
     digest,
     has_digest,
+    sync,
     sync_folder,
     write,
+    write_unsynced,
     writing,
 )
 
@@ -162,12 +164,15 @@ def commit(
     draft = folder / DRAFT
     shutil.rmtree(draft, ignore_errors=True)
     try:
-        with ThreadPoolExecutor(1) as aside:  # Each file is read back while the next is written.
+        # Each file goes to the disk, and is read back, while the next is written.
+        with ThreadPoolExecutor(2) as aside:
             pending = {}
             for name, content in new.items():
-                write(draft / name, content)
-                pending[name] = aside.submit(digest, draft / name)
-            digests |= {name: its.result() for name, its in pending.items()}
+                write_unsynced(path := draft / name, content)
+                pending[name] = aside.submit(sync, path), aside.submit(digest, path)
+            for name, (synced, its_digest) in pending.items():
+                synced.result()
+                digests[name] = its_digest.result()
         checksums = {**about.get("checksums", {}), **digests}
         listing = {**about, "checksums": checksums, "files": list(files)}
         write(draft / manifest, json.dumps(listing, indent=1, allow_nan=False).encode())

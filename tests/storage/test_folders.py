@@ -125,14 +125,14 @@ def test_files_replaced_under_a_reader_without_a_lock_are_refused(copied, monkey
 
 @pytest.mark.parametrize("failing", [*NEW, folders.MANIFEST])
 def test_a_full_disk_at_any_file_leaves_what_was_there(folder, tmp_path, monkeypatch, failing):
-    def write(path, content, write=folders.write):
+    def write(path, content, write=folders.write_unsynced):
         write(path, content[:2])
         if path.as_posix().endswith(failing):
             raise OSError(errno.ENOSPC, "")
         write(path, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(folders, "write", write)
+        patch.setattr(folders, "write_unsynced", write)
         for out in (folder, tmp_path / "first"):
             with pytest.raises(InputError, match="No space left"):
                 folders.publish(out, NEW)

@@ -39,7 +39,7 @@ else:
 
 runpy.run_module("covstudy", run_name="__main__")
 """
-KEEPING, WRITING = "covstudy.parallel.cache.Cache:keep", "covstudy.storage.folders:write"
+KEEPING, WRITING = "covstudy.parallel.cache.Cache:keep", "covstudy.storage.folders:write_unsynced"
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
