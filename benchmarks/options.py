@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from benchmarks.tasks import Call, Case, both
 
-# They change only a name, a number in a formula or the display. `cluster.py` times --scheduler.
+# They change only a name, a number, a sign or the display, or take as long as the user's own code.
+# `cluster.py` times --scheduler.
 UNTIMED = {
     *("out", "outcome", "success", "subject", "subjects", "seed", "quiet", "open", "scheduler"),
-    *("tolerance", "model_python", "predictors", "ask"),
+    *("tolerance", "model_python", "predictors", "ask", "distances"),
 }
 MODEL = f"own={Path(__file__).with_name('waiting_model.py')}:at_once"
 ENGINES = ("pca-mahcosine", "pca-cityblock", "lda-soft", "bayesian-map", "hybrid")
@@ -76,7 +77,7 @@ def _on_faces(n_images: int) -> Iterator[tuple[str, Case]]:
         "measure", {"detector": "yunet.onnx"}
     )
     yield from plain(f"evaluate {listing}").with_each(
-        "evaluate", watchlist, {"train": listing}, {"trials": 100_000}, {"matcher": "ebgm"}
+        "evaluate", watchlist, {"train": listing}, {"trials": 100_000}
     )
     yield from plain(f"sweep {listing}").with_each(
         "sweep",
@@ -85,11 +86,11 @@ def _on_faces(n_images: int) -> Iterator[tuple[str, Case]]:
         {"classifier": "ml"},
         {"hybrid": ["no", "2", "10"]},
         {"trained_on": "no"},
-        {"repeats": 32},
-        {"galleries": 300},
+        {"repeats": 16},
+        {"galleries": 100},
     )
     yield from plain(f"perturb {listing}").with_each(
-        "perturb", {"model": MODEL}, {"factor": "blur"}, {"sample": n_images}, {"fmr": 0.01}
+        "perturb", {"model": MODEL}, {"factor": "blur"}, {"sample": 300}, {"fmr": 0.01}
     )
     study = Call("inputs.study", "faces")
     yield from plain("figures study", "OUT", study).with_each(
@@ -141,7 +142,6 @@ def _on_tables(scale: int) -> Iterator[tuple[str, Case]]:
         "scores",
         {"columns": "probe=probe,target=target,score=score"},
         {"similarities": "own=hits.csv", "unlisted": "no-match"},
-        {"similarities": [], "distances": "own=scores.csv"},
     )
     needs, options = [Call("inputs.table", n_rows, 100)], {"out": "OUT", "outcome": "success"}
     yield from Plain(f"{n_rows:,} rows", needs, "screen table.csv", options).with_each(

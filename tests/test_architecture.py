@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import subprocess
 import sys
 import tomllib
@@ -11,7 +12,10 @@ import pytest
 import typer
 
 import covstudy
+from benchmarks.cases import cases as main_cases
+from benchmarks.options import UNTIMED, option_cases
 from covstudy.cli import app
+from covstudy.commands.keywords import PANELS
 
 ROOT = Path(__file__).parents[1]
 # Each may import only those before it.
@@ -99,3 +103,11 @@ def test_a_study_imports_none_of_the_slow_libraries(tmp_path):
     imported = imported_by("demo", "--subjects", 8, "-o", tmp_path)
     assert "pandas" in imported
     assert not imported & {"scipy.stats", "statsmodels", "matplotlib", "sklearn", "distributed"}
+
+
+def test_each_option_is_timed_or_said_to_add_no_work():
+    cases = [*main_cases(False, 0).values(), *option_cases(False).values()]
+    lines = " ".join(case.command.line for case in cases if case.command)
+    timed = {flag.replace("-", "_") for flag in re.findall(r" --([\w-]+)", lines)}
+    options = {k.name for panel in PANELS.values() for k in panel if k.usage.startswith("--")}
+    assert options - timed - UNTIMED == set()

@@ -133,6 +133,7 @@ def test_a_full_disk_at_any_file_leaves_what_was_there(folder, tmp_path, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(folders, "write_unsynced", write)
+        patch.setattr(folders, "write", write)
         for out in (folder, tmp_path / "first"):
             with pytest.raises(InputError, match="No space left"):
                 folders.publish(out, NEW)
