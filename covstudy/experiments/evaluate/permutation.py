@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations, product
+from functools import reduce
+from itertools import combinations, islice, product
 
 import numpy as np
 import pandas as pd
@@ -84,11 +85,12 @@ def permute(
     def count(task: tuple[str, int]) -> NDArray:
         name, half = task
         comparer, images = ready.comparers[name][half], drawn[half].ravel()
-        return _counts(comparer, images, len(subject), trials[half], min(max(sizes), MAX_RANK))
+        counts = _counts(comparer, images, len(subject), trials[half], min(max(sizes), MAX_RANK))
+        return counts.astype(np.int16)  # With many trials, these are the largest arrays.
 
     trials = list(in_parallel(deal, range(len(sizes))))
     per_half = iter(in_parallel(count, list(product(names, range(len(sizes))))))
-    counts = {name: np.sum([next(per_half) for _ in sizes], axis=0) for name in names}
+    counts = {name: reduce(np.add, islice(per_half, len(sizes))) for name in names}
     tables = {PERMUTATION.name: _permutation_table(counts, sum(sizes))}
     if len(names) > 1:
         tables[PAIRED.name] = _paired_table(counts, sum(sizes))
