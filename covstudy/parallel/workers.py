@@ -36,7 +36,7 @@ class Workers:
         """Return a `map` that shows its progress under `description`.
 
         Work that runs "here" uses threads. "anywhere" goes to the cluster if there is one, and so
-        does "processes", which otherwise starts processes: slow to start, but free of the GIL.
+        does "processes", which otherwise starts helpers: slow to start, but free of the GIL.
         """
 
         def run(function: Callable, items: Iterable) -> Iterator:

@@ -56,10 +56,7 @@ def _about_images(tables: Tables) -> Iterator[str]:
         yield from _first(listed, ~listed.isin(names), "members", "which images.csv lacks")
         yield from _first(names, ~names.isin(listed), "images", "which members.csv lacks")
     subject, subjects = pd.factorize(images["subject"], use_na_sentinel=False)
-    subject, stated = (
-        subject.astype(np.int32),
-        positions(pairs["subject"], subjects),
-    )
+    subject, stated = subject.astype(np.int32), positions(pairs["subject"], subjects)
     for side in ("probe", "target"):
         differs = subject[positions(pairs[side], names)] != stated
         yield from _first(pairs["subject"], differs, "pairs", f"unlike its {side}'s in images.csv")

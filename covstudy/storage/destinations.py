@@ -21,9 +21,7 @@ def check_table_file(out: Location | None, inputs: Sequence[object] = ()) -> Non
         raise InputError(f"-o {out} is not a table's name. Give a file ending in .csv or .parquet.")
     if files.first_among(input_paths(inputs), [path]):
         raise InputError(f"{out} is also an input, which would be lost. Give -o another name.")
-    if (
-        path.name
-        in (folders.read_manifest(path.parent, study_folder.ABOUT) or {"files": ()})["files"]
-    ):
+    study = folders.read_manifest(path.parent, study_folder.ABOUT)
+    if study and path.name in study["files"]:
         raise InputError(f"{out} is part of a study, which would be damaged. Give -o another name.")
     files.check_replaceable(path)
