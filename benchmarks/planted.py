@@ -4,7 +4,7 @@ A scene draws one question. Its columns whose names begin with "cause" are the o
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -26,6 +26,7 @@ from covstudy.analysis.screening.questions import (
 from covstudy.core.arrays import Flags, Floats, Indices
 from covstudy.core.kinds import belongs_to_subjects, column_of, with_kinds
 from covstudy.core.views import ORDERED_VIEWS, UNORDERED_VIEWS
+from covstudy.evidence.people import People
 
 Columns = Mapping[str, ArrayLike]
 Scene = Callable[[Generator], Question]
@@ -111,7 +112,9 @@ class Photos:
     ) -> Features:
         table = with_kinds(pd.DataFrame(columns), self.subject)
         is_fixed = belongs_to_subjects(table, self.subject)
-        return make(table, {n: ["value"] if is_fixed[n] else self.views for n in table}, *sides)
+        views = {name: ["value"] if is_fixed[name] else self.views for name in table}
+        people = People(table, views, self.subject)
+        return replace(make(table, views, *sides), is_personal=people.are_described_by)
 
 
 def rows_of_table(columns: Columns, failed: Flags, subject: Indices) -> Question:
