@@ -15,6 +15,7 @@ from covstudy.core.tables import MATCHER, NOTE, Note, ResultTable, integer, inte
 from covstudy.evidence.comparisons import Comparisons, Count, cell_numbers
 from covstudy.evidence.impostors import Impostors
 from covstudy.evidence.levels import COLUMN, LEVEL
+from covstudy.evidence.people import gives_each_person_a_level
 from covstudy.stats.intervals import Interval
 
 AGAINST_THE_REST = [
@@ -43,8 +44,8 @@ class FalseMatchTally:
 
     A comparison counts under a level that both of its images have. But where probes and targets
     differ by design (`by_probe`), no target need share a probe's conditions, so it counts under
-    its probe's level. A column that describes people, such as sex, always needs both: its rate is
-    that of confusing two people of one group.
+    its probe's level. A column that gives each person a level, such as sex, always needs both: its
+    rate is that of confusing two people of one group.
 
     Call it from one thread at a time.
 
@@ -125,18 +126,8 @@ class _ColumnEvents:
     def __init__(self, column: pd.Series, subject: Indices, by_probe: bool) -> None:
         self.name, self.labels = column.name, column.cat.categories
         self.level = column.cat.codes.to_numpy(np.intp)
-        self.by_probe = by_probe and not describes_people(column, subject)
+        self.by_probe = by_probe and not gives_each_person_a_level(column, subject)
         levels = range(len(self.labels))
         self.cells = [[(a, b) for b in ((-1, *levels) if self.by_probe else [a])] for a in levels]
         self.cell_number = cell_numbers(self.cells)
         self.events = np.zeros((len(levels) + 1, subject.max(initial=0) + 1))
-
-
-def describes_people(column: pd.Series, subject: Indices) -> bool:
-    """Tell whether subjects keep one level, and most of them have it on all of their images.
-
-    A condition that is noted for probes alone fails the second test.
-    """
-    per_subject = column.groupby(subject).agg(["nunique", "count", "size"]).query("count > 0")
-    complete = per_subject["count"] == per_subject["size"]
-    return bool((per_subject["nunique"] == 1).all() and complete.mean() > 0.5)

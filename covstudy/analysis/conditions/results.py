@@ -1,6 +1,5 @@
 """`conditions.csv`: each chosen limit's rates on all pairs, and what avoiding it would save."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from scipy.special import log_ndtr, ndtri
 
 from covstudy.analysis.conditions.adding import Tested, Tests
 from covstudy.analysis.conditions.candidates import Column, candidate_columns
-from covstudy.analysis.conditions.nameable import HIGH, Limit
+from covstudy.analysis.conditions.nameable import HIGH, LOW, Limit
 from covstudy.analysis.conditions.selection import chosen_columns, limits_of, without
 from covstudy.analysis.screening.findings import PREDICTOR, VIEW, WITHIN, verdict_within
 from covstudy.analysis.screening.questions import Question
@@ -36,15 +35,6 @@ CONDITIONS = ResultTable(
         real("saving", "The share of all failures that avoiding it would save, if that is shown."),
     ],
 )
-# Nobody is to be avoided, even where such a label differs between one person's photos.
-ABOUT_PEOPLE = re.compile(
-    r"\b(age[ds]?|young|youth|child|senior|birth\w*|sex|gender|male|female|race|ethnic\w*|"
-    r"african|asian|caucasian|hispanic|indian|(white|black)$|skin\w*|fitzpatrick|monk|"
-    r"nationality|religion|hijab|headscarf|turban|disabilit\w*)\b",
-    re.IGNORECASE,
-)
-BETWEEN_WORDS = re.compile(r"[_\d]|(?<=[a-z])(?=[A-Z])")
-MIN_VARIANCE_WITHIN = 0.1  # With less of its variance within subjects, a column describes them.
 
 
 def conditions(
@@ -68,7 +58,7 @@ def conditions(
         share, p_within = _share_due(fitted, test, listed, chosen)
         within = verdict_within(share > 0, p_within, ALPHA / len(tests.columns))
         is_avoidable = within == "holds" and question.has_savings
-        is_avoidable = is_avoidable and not is_about_people(test.column, test.limit.predictor)
+        is_avoidable = is_avoidable and not question.features.is_personal(test.limit.predictor)
         saving = row["share_of_failures"] * min(share, 1) if is_avoidable else np.nan
         rows.append(
             (row["share_of_failures"] * test.excess, row | {"within": within, "saving": saving})
@@ -98,7 +88,7 @@ def limit_of(row: Any) -> Limit:
     """Return the limit in a row of `CONDITIONS`."""
     is_high = row["low"] is not None and not np.isnan(row["low"])
     return Limit(
-        row["predictor"], row["view"], HIGH if is_high else -HIGH, row["low" if is_high else "high"]
+        row["predictor"], row["view"], HIGH if is_high else LOW, row["low" if is_high else "high"]
     )
 
 
@@ -139,16 +129,3 @@ def _share_due(
         met, outcome, np.concatenate(terms, dtype=np.float32), question.subject
     )
     return difference / outcome[met].mean(), p
-
-
-def is_about_people(column: Column, predictor: str) -> bool:
-    if not column.is_users:
-        return False
-    question = column.question
-    values = question.features.columns[predictor][np.r_[question.probe, question.target]]
-    known = ~np.isnan(values)
-    values, subject = values[known], np.tile(question.subject, 2)[known]
-    means = np.bincount(subject, values) / np.bincount(subject).clip(min=1)
-    hardly_varies = np.var(values - means[subject]) < MIN_VARIANCE_WITHIN * np.var(values)
-    names = (BETWEEN_WORDS.sub(" ", name) for name in (column.name, predictor))
-    return bool(hardly_varies or any(map(ABOUT_PEOPLE.search, names)))

@@ -15,6 +15,7 @@ from covstudy.analysis.diagnosis.risk import RiskModel
 from covstudy.analysis.diagnosis.turned_away import (
     CHECK,
     REJECTED_GROUPS,
+    Groups,
     darkest_ratio,
     rejected_groups,
 )
@@ -108,7 +109,7 @@ def quality_tables(
     rejections: Rejections,
     risk: RiskModel | None,
     columns: Sequence[Check],
-    levels: pd.DataFrame,
+    groups: Groups,
     *,
     share: float,
     alpha: float,
@@ -134,7 +135,7 @@ def quality_tables(
         QUALITY_CHECKS: rows,
         QUALITY_CURVES: [row for own in trials for row in _curve(rejections, own.check, share)],
         REJECTED_GROUPS: [
-            row for own in trials for row in _groups(rejections, own, levels, share, alpha)
+            row for own in trials for row in _groups(rejections, own, groups, share, alpha)
         ],
     }
 
@@ -232,13 +233,12 @@ def _curve(rejections: Rejections, check: Check, share: float) -> Iterator[dict[
 
 
 def _groups(
-    rejections: Rejections, trial: Trial, levels: pd.DataFrame, share: float, alpha: float
+    rejections: Rejections, trial: Trial, groups: Groups, share: float, alpha: float
 ) -> Iterator[dict[str, Any]]:
     check, rejected = trial.check, trial.rejected
     if check.name != MODEL_CHECK:  # Its very rule can be counted, whatever the folds made of it.
         rejected = check.badness > cut_for(check.badness, share)
-        levels = levels.drop(columns=check.name, errors="ignore")
-    for row in (
-        rejected_groups(levels, rejections.photos, rejected, alpha) if rejected.any() else ()
-    ):
-        yield row | {"check": check.name}
+        groups = groups.without(check.name)
+    if rejected.any():
+        for row in rejected_groups(groups, rejections.photos, rejected, alpha):
+            yield row | {"check": check.name}

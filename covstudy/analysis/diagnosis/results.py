@@ -26,7 +26,7 @@ from covstudy.analysis.diagnosis.quality import (
     risk_table,
 )
 from covstudy.analysis.diagnosis.risk import RiskModel, fit_risk, risk_of_rows
-from covstudy.analysis.diagnosis.turned_away import REJECTED_GROUPS, with_bands
+from covstudy.analysis.diagnosis.turned_away import REJECTED_GROUPS, Groups
 from covstudy.analysis.screening.features import Key
 from covstudy.analysis.screening.observations import Observations
 from covstudy.analysis.screening.questions import Question, Versus
@@ -97,7 +97,7 @@ def diagnose(
 
 
 def model_keys(observations: Observations) -> list[Key]:
-    """Return all that is known of a photo. The model rejects photos, so it must not see people."""
+    """Return all that can differ between two photos of one person."""
     keys = observations.features.keys
     if observations.is_table:  # Its rows are no photos, and every column has the view "value".
         return keys
@@ -125,7 +125,9 @@ def _at_capture(
         risk, listing, halves = risk_of_rows(question, fitted), RISK_OF_ROWS, []
         names = covariates[["subject"]].assign(row=range(1, len(covariates) + 1))
     else:
-        risk = fit_risk(photos, model_keys(observations), share) if fitted.model else None
+        is_personal = observations.features.is_personal  # The check must not see people.
+        keys = [key for key in model_keys(observations) if not is_personal(key[0])]
+        risk = fit_risk(photos, keys, share) if fitted.model else None
         listing, names = RISK, covariates[["image", "subject"]]
         halves = _halves(observations, evidence, question.name)
     columns = [
@@ -135,7 +137,7 @@ def _at_capture(
         Rejections.of(photos, evidence, halves, asked.seed),
         risk,
         columns,
-        with_bands(observations.levels, photos),
+        Groups.of(observations, photos),
         share=share,
         alpha=about["budget"]["asides"],
         has_threshold=evidence is not None and "rank" not in about["settings"],

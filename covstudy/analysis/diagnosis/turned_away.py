@@ -1,13 +1,14 @@
 """Whom a check at capture turns away."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from covstudy.analysis.diagnosis.photos import BANDS, Photos
-from covstudy.core.arrays import Flags, Indices
+from covstudy.analysis.screening.observations import Observations
+from covstudy.core.arrays import Flags
 from covstudy.core.tables import NOTE, QUESTION, Note, ResultTable, integer, interval, real, text
 from covstudy.evidence.levels import COLUMN, LEVEL
 from covstudy.stats.intervals import Interval, rate_interval, t_quantile
@@ -15,7 +16,6 @@ from covstudy.stats.significance import MIN_SUBJECTS
 
 BRIGHTNESS_BANDS = "mean face brightness"
 CLEARLY_MORE = 1.25
-LEAST_KAPPA = 0.5
 
 CHECK = text("check", "`model`, or a column of `--quality`.")
 REJECTED_GROUPS = ResultTable(
@@ -28,30 +28,42 @@ REJECTED_GROUPS = ResultTable(
         integer("events", "The rejected ones."),
         interval("rate", "The share that is rejected, per person.", plain=True),
         real("rate_elsewhere", "That of the column's other levels."),
-        integer("of_people", "Whether a person's images mostly share a level of the column."),
+        integer("of_people", "Whether the column describes people."),
         integer("stands_out", "Whether such a level loses clearly more, allowing for all of them."),
         NOTE,
     ],
 )
 
 
-def with_bands(levels: pd.DataFrame, photos: Photos) -> pd.DataFrame:
-    """Put the bands of brightness before the levels of the metadata, if the study has any."""
-    if (photos.band < 0).all():
-        return levels
-    bands = pd.Series(pd.Categorical.from_codes(photos.band, pd.Index(BANDS)), levels.index)
-    others = levels.drop(columns=BRIGHTNESS_BANDS, errors="ignore")
-    return pd.concat([bands.rename(BRIGHTNESS_BANDS), others], axis=1)
+class Groups(NamedTuple):
+    """Each image's `levels`, and those of their columns that describe people."""
+
+    levels: pd.DataFrame
+    of_people: set[str]
+
+    @classmethod
+    def of(cls, observations: Observations, photos: Photos) -> Self:
+        """Put the bands of brightness before the levels of the metadata, if the study has any."""
+        levels, of_people = observations.levels, observations.levels_of_people
+        if (photos.band < 0).all():
+            return cls(levels, of_people)
+        bands = pd.Series(pd.Categorical.from_codes(photos.band, pd.Index(BANDS)), levels.index)
+        others = levels.drop(columns=BRIGHTNESS_BANDS, errors="ignore")
+        levels = pd.concat([bands.rename(BRIGHTNESS_BANDS), others], axis=1)
+        return cls(levels, of_people | {BRIGHTNESS_BANDS})
+
+    def without(self, column: str) -> Self:
+        return self._replace(levels=self.levels.drop(columns=column, errors="ignore"))
 
 
 def rejected_groups(
-    levels: pd.DataFrame, photos: Photos, rejected: Flags, alpha: float
+    groups: Groups, photos: Photos, rejected: Flags, alpha: float
 ) -> Iterator[dict[str, Any]]:
     """Yield a row for each level. Among equal groups, one stands out with a chance of `alpha`."""
-    codes = {name: np.where(photos.is_judged, levels[name].cat.codes, -1) for name in levels}
-    of_people = {name: _is_of_people(code, photos.subject) for name, code in codes.items()}
-    n_tests = sum(len(levels[name].cat.categories) for name in levels if of_people[name])
-    for name, code in codes.items():
+    levels, of_people = groups
+    n_tests = sum(len(levels[name].cat.categories) for name in levels if name in of_people)
+    for name in levels:
+        code = np.where(photos.is_judged, levels[name].cat.codes, -1)
         for number in np.unique(code[code >= 0]):
             own, others = code == number, (code >= 0) & (code != number)
             rate, elsewhere = (_share(photos, rejected, part) for part in (own, others))
@@ -63,8 +75,8 @@ def rejected_groups(
                 "events": rejected[own].sum(),
                 "rate": rate,
                 "rate_elsewhere": elsewhere.value,
-                "of_people": of_people[name],
-                "stands_out": of_people[name]
+                "of_people": name in of_people,
+                "stands_out": name in of_people
                 and rate.value >= CLEARLY_MORE * elsewhere.value
                 and _loses_more(photos, rejected, own, others, alpha / n_tests),
                 "note": Note.NO_INTERVAL if np.isnan(rate.low) else None,
@@ -95,19 +107,3 @@ def _loses_more(photos: Photos, rejected: Flags, own: Flags, others: Flags, alph
     contrast = own / (weight @ own) - others / (weight @ others)
     per_person = np.bincount(subject, contrast * weight * (rejected - overall))
     return bool(per_person.sum() > t_quantile(n_people - 1, 2 * alpha) * np.linalg.norm(per_person))
-
-
-def _is_of_people(code: Indices, subject: Indices) -> bool:
-    """Tell a group, such as an age, from a condition of the photo, which a check ought to reject.
-
-    That is by Fleiss's kappa: two images of one person agree far more often than any two do.
-    """
-    counts = np.zeros((subject.max() + 1, code.max() + 1))
-    np.add.at(counts, (subject[code >= 0], code[code >= 0]), 1)
-    counts = counts[counts.sum(axis=1) > 1]
-    if not len(counts):
-        return True
-    sizes = counts.sum(axis=1, keepdims=True)
-    agreeing = (counts * (counts - 1) / (sizes * (sizes - 1))).sum(axis=1).mean()
-    by_chance = ((counts / sizes).mean(axis=0) ** 2).sum()
-    return bool(agreeing - by_chance >= LEAST_KAPPA * (1 - by_chance))

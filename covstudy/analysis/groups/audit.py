@@ -1,8 +1,6 @@
 """What the audited columns get beyond their rates: chance, equal photos, and thresholds."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,53 +14,35 @@ from covstudy.analysis.screening.observations import Observations
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Indices, Tables
 from covstudy.evidence.decisions import Decided
-from covstudy.evidence.tally import describes_people
+from covstudy.evidence.people import commonest_level, gives_each_person_a_level
 
 ADJUSTED = list(GROUPS.columns["ratio_adjusted"].names)
 
 
-@dataclass(frozen=True)
-class People:
-    """Who the images are of. `subject` has a code for each row of `levels`."""
-
-    levels: pd.DataFrame
-    subject: Indices
-
-    @cached_property
-    def columns(self) -> set[str]:
-        """Those that describe people."""
-        named = self.levels.items()
-        return {str(name) for name, column in named if describes_people(column, self.subject)}
-
-    def level(self, column: str) -> Indices:
-        """Return each subject's level, or -1."""
-        level = np.full(self.subject.max() + 1, -1)
-        np.maximum.at(level, self.subject, self.levels[column].cat.codes.to_numpy(np.intp))
-        return level
-
-
 def equity_of_columns(
     decided: Decided,
-    people: People,
+    observations: Observations,
+    subject: Indices,
     base: Question,
     rates: Tables,
     audited: Collection[str],
 ) -> Iterator[dict[str, Any]]:
     """Yield the measures of each column of people, in each table of one matcher's `rates`."""
+    levels, of_people = observations.levels, observations.levels_of_people
     for of, table in rates.items():
-        usable = table[has_own_interval(table) & table["column"].isin(people.columns)]
+        usable = table[has_own_interval(table) & table["column"].isin(of_people)]
         if usable.empty:
             continue
         rate_of, is_counted = (
-            _failure_rate(people, base) if of == GROUPS.name else _fmr(decided, people, base.name)
+            _failure_rate(subject, base) if of == GROUPS.name else _fmr(decided, subject, base.name)
         )
         for name, own in usable.groupby("column", sort=False):
             if len(own) < 2:
                 continue
             shuffled = None
-            if name in audited and rate_of:
-                level = np.where(is_counted, people.level(name), -1)
-                groups = people.levels[name].cat.categories.get_indexer(own["level"])
+            if name in audited and rate_of and gives_each_person_a_level(levels[name], subject):
+                level = np.where(is_counted, commonest_level(levels[name], subject), -1)
+                groups = levels[name].cat.categories.get_indexer(own["level"])
                 seed = decided.about["settings"]["seed"]
                 shuffled = equity.shuffled_rates(level, groups, rate_of, seed)
             yield {"of": of, "column": name} | equity.measures(own["rate"].to_numpy(), shuffled)
@@ -89,7 +69,7 @@ def with_equal_photos(
     )
     adjusted, conditions = {}, []
     for name, own in wanted.groupby("column", sort=False):
-        parts = [name] if name in about["views"] else about["settings"]["cross"]
+        parts = observations.made_of(name)
         for index, ratio, taken in photos.held_equal(levels[name], own, parts, about["by_probe"]):
             adjusted[index] = if_telling(ratio)
             conditions += [
@@ -100,16 +80,16 @@ def with_equal_photos(
     return rates.assign(**{name: found[name] for name in ADJUSTED}), conditions
 
 
-def _failure_rate(people: People, base: Question) -> tuple[equity.RateOf | None, Any]:
-    subject, size = people.subject[base.features.probe[base.rows]], people.subject.max() + 1
-    events, trials = np.bincount(subject, ~base.in_a, size), np.bincount(subject, minlength=size)
+def _failure_rate(subject: Indices, base: Question) -> tuple[equity.RateOf | None, Any]:
+    of_pair, size = subject[base.features.probe[base.rows]], subject.max() + 1
+    events, trials = np.bincount(of_pair, ~base.in_a, size), np.bincount(of_pair, minlength=size)
     return equity.mean_of(events / trials.clip(min=1)), trials > 0
 
 
-def _fmr(decided: Decided, people: People, matcher: str) -> tuple[equity.RateOf | None, Any]:
+def _fmr(decided: Decided, subject: Indices, matcher: str) -> tuple[equity.RateOf | None, Any]:
     if not (halves := decided.at_thresholds.get(matcher)):
         return None, False
-    matches = [kept.within(people.subject, threshold) for kept, threshold in halves]
-    compared = [kept.compared(people.subject) for kept, _ in halves]
-    is_counted = np.bincount(people.subject, sum(half.per_image() for half in compared)) > 0
+    matches = [kept.within(subject, threshold) for kept, threshold in halves]
+    compared = [kept.compared(subject) for kept, _ in halves]
+    is_counted = np.bincount(subject, sum(half.per_image() for half in compared)) > 0
     return equity.false_match_rate(matches, compared), is_counted

@@ -17,7 +17,6 @@ from scipy.special import expit, ndtri
 from covstudy.analysis.conditions.adding import Models
 from covstudy.analysis.conditions.candidates import Column, candidate_columns
 from covstudy.analysis.conditions.nameable import HIGH, LOW, is_telling, judged_as
-from covstudy.analysis.conditions.results import is_about_people
 from covstudy.analysis.groups.rates import level_codes
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Flags, Floats
@@ -199,7 +198,7 @@ def _of_photos(question: Question, name: str, columns: Collection[str]) -> Itera
     """
     features = question.features
     keys = [key for key in features.keys if _judged_as(key[0], columns) == name]
+    keys = [key for key in keys if not features.is_personal(key[0])]
     own = replace(question, features=replace(features, keys=keys))
     for column in candidate_columns(own, columns):
-        if not all(is_about_people(column, predictor) for predictor in dict(keys)):
-            yield replace(column, views=[view for view in column.views if view.limits])
+        yield replace(column, views=[view for view in column.views if view.limits])

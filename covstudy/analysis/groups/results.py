@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.groups import concentration as few
-from covstudy.analysis.groups.audit import People, equity_of_columns, with_equal_photos
+from covstudy.analysis.groups.audit import equity_of_columns, with_equal_photos
 from covstudy.analysis.groups.between_levels import BETWEEN_LEVELS, rates_between_levels
 from covstudy.analysis.groups.concentration import CONCENTRATION, MOST_MATCHED
 from covstudy.analysis.groups.gaps import GAPS, audited_columns, gaps_between_levels
@@ -44,7 +44,6 @@ def group_tables(
 def _audit(decided: Decided, observations: Observations, results: Tables, alpha: float) -> Tables:
     levels, settings = observations.levels, observations.about["settings"]
     subject = decided.evidence.subject if decided.evidence else observations.mated.subject
-    people = People(levels, subject)
     # Under a target, false matches get two kinds of statement: on gaps, and on that target.
     alphas = {GROUPS.name: alpha, FALSE_MATCHES.name: alpha / (1 + ("fmr" in settings))}
     rates = {q.name: _rates(decided, observations, q.base()) for q in observations.failures}
@@ -53,13 +52,13 @@ def _audit(decided: Decided, observations: Observations, results: Tables, alpha:
         for matcher, own in rates.items()
         for of, table in own.items()
     )
-    gaps["of_people"] = gaps["column"].isin(people.columns).astype(float)
+    gaps["of_people"] = gaps["column"].isin(observations.levels_of_people).astype(float)
     audited = audited_columns(gaps, " × ".join(settings["cross"]))
 
     measures, conditions, thresholds = {}, {}, {}
     for question in observations.failures:
         name, base, own = question.name, question.base(), rates[question.name]
-        for row in equity_of_columns(decided, people, base, own, audited):
+        for row in equity_of_columns(decided, observations, subject, base, own, audited):
             measures[name, row.pop("column"), row.pop("of")] = row
         own[GROUPS.name], conditions[name] = with_equal_photos(
             observations, base, own[GROUPS.name], results, audited, alpha

@@ -1,6 +1,6 @@
 """Predictors of pairs: each image's value, seen through a view of the two."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from covstudy.core.arrays import Floats, Indices, Positions
 from covstudy.core.kinds import MAX_LEVELS, as_numbers, column_of, is_code, is_date, is_id, is_text
 from covstudy.core.views import UNORDERED_VIEWS, VIEWS
+from covstudy.evidence.people import is_named_for_people
 
 Key = tuple[str, str]  # Predictor and view.
 
@@ -27,6 +28,8 @@ class Features:
         The combinations that the study tests.
     dates : set of str
         The predictors that are dates, as days since 1970.
+    is_personal : callable
+        Whether a predictor describes people. Without the images' subjects, only its name tells.
     """
 
     columns: Mapping[str, Floats]
@@ -34,6 +37,7 @@ class Features:
     target: Positions
     keys: list[Key]
     dates: frozenset[str] = frozenset()
+    is_personal: Callable[[str], bool] = is_named_for_people
 
     def of_rows(self, rows: Indices | slice) -> "Features":
         """Keep these pairs. Their positions are widened once here, and not at every look-up."""

@@ -1,7 +1,7 @@
 """A study's tables in the form that tests and plots take them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from covstudy.core.compact import positions
 from covstudy.evidence.decisions import Decided
 from covstudy.evidence.levels import with_crossed
 from covstudy.evidence.pairs import mirrors
+from covstudy.evidence.people import People
 
 TABLES_OF_TESTS = ("screen", "false_match_screen")
 
@@ -51,7 +52,13 @@ class Observations:
         else:
             names = self.covariates["image"]
             probe, target = (positions(self.pairs[side], names) for side in ("probe", "target"))
-        return features_of(self.covariates, self.about["views"], probe, target)
+        features = features_of(self.covariates, self.about["views"], probe, target)
+        return replace(features, is_personal=self.people.are_described_by)
+
+    @cached_property
+    def people(self) -> People:
+        subject = pd.factorize(self.covariates["subject"], sort=True)[0]
+        return People(self.covariates, self.about["views"], subject)
 
     @cached_property
     def questions(self) -> list[Question]:
@@ -75,8 +82,7 @@ class Observations:
         """The question about non-mated pairs, of each matcher that has one."""
         if "non_mated_pairs" not in self.tables:
             return []
-        images, questions = self.covariates, []
-        subject = pd.factorize(images["subject"], sort=True)[0]
+        images, subject, questions = self.covariates, self.people.subject, []
         for matcher, pairs in self.tables["non_mated_pairs"].groupby("matcher", sort=False):
             sides = (positions(pairs[side], images["image"]) for side in ("probe", "target"))
             features = features_of_two_people(images, self.about["views"], *sides)
@@ -102,3 +108,13 @@ class Observations:
     def levels(self) -> pd.DataFrame:
         metadata = self.covariates[self.about["metadata"]]
         return with_crossed(metadata, self.about["settings"]["cross"])
+
+    def made_of(self, name: str) -> list[str]:
+        """Return the columns behind one of the `levels`: itself, or the two that were crossed."""
+        return [name] if name in self.about["views"] else self.about["settings"]["cross"]
+
+    @cached_property
+    def levels_of_people(self) -> set[str]:
+        """The columns of `levels` that describe people."""
+        describes = self.people.are_described_by
+        return {name for name in self.levels if all(map(describes, self.made_of(name)))}
