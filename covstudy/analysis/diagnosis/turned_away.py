@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from covstudy.analysis.diagnosis.photos import BANDS, Photos
+from covstudy.analysis.groups.ratios import least_ratio
 from covstudy.analysis.screening.observations import Observations
 from covstudy.core.arrays import Flags
 from covstudy.core.tables import NOTE, QUESTION, Note, ResultTable, integer, interval, real, text
 from covstudy.evidence.levels import COLUMN, LEVEL
-from covstudy.stats.intervals import Interval, rate_interval, t_quantile
+from covstudy.stats.intervals import Interval, rate_interval
 from covstudy.stats.significance import MIN_SUBJECTS
 
 BRIGHTNESS_BANDS = "mean face brightness"
@@ -67,18 +68,20 @@ def rejected_groups(
         for number in np.unique(code[code >= 0]):
             own, others = code == number, (code >= 0) & (code != number)
             rate, elsewhere = (_share(photos, rejected, part) for part in (own, others))
+            n_own, n_others = (len(np.unique(photos.subject[part])) for part in (own, others))
+            is_tested = name in of_people and min(n_own, n_others) >= MIN_SUBJECTS
             yield {
                 "column": name,
                 "level": levels[name].cat.categories[number],
-                "subjects": len(np.unique(photos.subject[own])),
+                "subjects": n_own,
                 "trials": own.sum(),
                 "events": rejected[own].sum(),
                 "rate": rate,
                 "rate_elsewhere": elsewhere.value,
                 "of_people": name in of_people,
-                "stands_out": name in of_people
+                "stands_out": is_tested
                 and rate.value >= CLEARLY_MORE * elsewhere.value
-                and _loses_more(photos, rejected, own, others, alpha / n_tests),
+                and least_ratio(rate, elsewhere, alpha / n_tests) > 1,
                 "note": Note.NO_INTERVAL if np.isnan(rate.low) else None,
             }
 
@@ -95,15 +98,3 @@ def _share(photos: Photos, rejected: Flags, chosen: Flags) -> Interval:
     weight[subject] = photos.weight[chosen]
     events, trials = (np.bincount(subject, part, size) for part in (rejected[chosen], None))
     return rate_interval(events, trials, weight)
-
-
-def _loses_more(photos: Photos, rejected: Flags, own: Flags, others: Flags, alpha: float) -> bool:
-    """Test the gap on one side, by the score test's variance among the subjects."""
-    subject, weight = photos.subject, photos.weight
-    n_people = min(len(np.unique(subject[part])) for part in (own, others))
-    if n_people < MIN_SUBJECTS:
-        return False
-    overall = np.average(rejected[own | others], weights=weight[own | others])
-    contrast = own / (weight @ own) - others / (weight @ others)
-    per_person = np.bincount(subject, contrast * weight * (rejected - overall))
-    return bool(per_person.sum() > t_quantile(n_people - 1, 2 * alpha) * np.linalg.norm(per_person))
