@@ -24,6 +24,7 @@ class Settings(TypedDict, total=False):
     pairs_per_subject: int
     pairs_per_subject_given: Cap
     cross: list[str]
+    cross_given: bool  # Present if the user named those two.
     where: str
     seed: int
     # Images and matchers.

@@ -93,6 +93,8 @@ def decide(about: About, tables: Tables, arrays: Arrays, analysis: Analysis) -> 
         cautions += _without_impostors(decided)
         if analysis.gate is not None and isinstance(analysis.criterion, AtThreshold):
             _check_false_matches_compare(decided.evidence)
+    if analysis.is_cross_given:  # A later analysis inherits this with the columns.
+        settings["cross_given"] = True
     if analysis.where:
         settings["where"] = analysis.where
     counts: Any = {"pairs": len(pairs), "screened": int(screened.sum())}

@@ -22,6 +22,7 @@ class Analysis:
     seed: int
     where: str | None = None
     gate: float | None = None  # By how much a later matcher may fail more than the first.
+    is_cross_given: bool = False
 
     @classmethod
     def of(
@@ -64,7 +65,8 @@ class Analysis:
 
     def crossing(self, metadata: pd.DataFrame) -> "Analysis":
         """Find the columns to cross among these, or choose two if none were named."""
-        return replace(self, cross=choose_crossed(metadata, self.cross))
+        found = choose_crossed(metadata, self.cross)
+        return replace(self, cross=found, is_cross_given=bool(self.cross))
 
 
 def _two_columns(cross: Strings | None) -> list[str]:

@@ -46,6 +46,9 @@ class Groups(NamedTuple):
     def of(cls, observations: Observations, photos: Photos) -> Self:
         """Put the bands of brightness before the levels of the metadata, if the study has any."""
         levels, of_people = observations.levels, observations.levels_of_people
+        if not observations.about["settings"].get("cross_given"):
+            # Two columns that we chose to cross only repeat themselves, and cost the tests power.
+            levels = levels[[name for name in levels if name in observations.about["views"]]]
         if (photos.band < 0).all():
             return cls(levels, of_people)
         bands = pd.Series(pd.Categorical.from_codes(photos.band, pd.Index(BANDS)), levels.index)

@@ -285,3 +285,14 @@ def test_degenerate_studies_get_notes_and_no_figures(fault):
 def test_what_is_no_check_is_refused(blurred, options, message):
     with pytest.raises(InputError, match=message):
         covstudy.diagnose(blurred[2], **options)
+
+
+def test_two_columns_are_crossed_among_those_turned_away_only_on_request():
+    table, vectors = draw("blur", people=40)
+    table["site"] = np.where(np.arange(160) < 80, "east", "west")
+    plain, asked = (studied(table, vectors, cross=cross) for cross in (None, "sex,site"))
+
+    for study, is_crossed in ((plain, False), (asked, True)):
+        again = covstudy.diagnose(covstudy.analyze(study, fmr=0.01), quality="blur", jobs=1)
+        assert "sex × site" in set(again.tables["groups"]["column"])
+        assert ("sex × site" in set(again.tables["rejected_groups"]["column"])) == is_crossed
