@@ -119,7 +119,7 @@ class Rejections:
         start = first.as_before if first is self.before else first.rate
         gain, differences = start.value - second.rate.value, first.resampled - second.resampled
         differences = differences[~np.isnan(differences)]
-        n_people = min(len(np.unique(self._subject[own.pairs])) for own in (first, second))
+        n_people = min(self.n_people(first), self.n_people(second))
         if min(n_people, len(differences)) < 2:
             return Interval(gain)
         # Resampling cannot vary a few pairs that happen all to succeed, but chance can.
@@ -127,6 +127,10 @@ class Rejections:
         at_random = start.value * (1 - start.value) * (1 / min(sizes) - 1 / max(sizes))
         margin = t_quantile(n_people - 1, alpha) * np.sqrt(max(differences.var(ddof=1), at_random))
         return Interval(gain, max(gain - margin, -1), min(gain + margin, 1))
+
+    def n_people(self, left: Left) -> int:
+        """Count those who keep a pair."""
+        return len(np.unique(self._subject[left.pairs]))
 
     @cached_property
     def _subject(self) -> Indices:

@@ -82,6 +82,10 @@ QUALITY_CHECKS = ResultTable(
         text("rejects", "Which end goes: `high` or `low`."),
         real("cut", "An image goes if its value is beyond this."),
         *_EFFECT,
+        real(
+            "share_unpaired",
+            "The share of `subjects` who keep no pair, and count in no rate after.",
+        ),
         interval("after_at_equal_fmr", "With it set anew on the kept images.", optional=True),
         real("threshold", "That new threshold as a distance, if there is one half.", optional=True),
         interval("gain", "`before` less the rate at an equal FMR, or else less `after`."),
@@ -183,6 +187,7 @@ def _row(
         "check": check.name,
         "rejects": "high" if check.end == HIGH else "low",
         "cut": check.cut(share),
+        "share_unpaired": 1 - rejections.n_people(left) / rejections.n_people(rejections.before),
         "gain": Interval(),
         "verdict": verdict,
     }

@@ -81,6 +81,13 @@ def test_the_rates_are_those_of_a_study_of_the_kept_images(blurred):
     assert list(curve["rate"][[0, 0.2]]) == approx([before, literal_rate(vectors, kept)[0]])
 
 
+def test_those_who_keep_fewer_than_two_images_are_counted_as_unpaired(blurred):
+    table, _, _, checks, _ = blurred
+    kept = (-table["blur"] >= checks["cut"]["sharpness"]).to_numpy().reshape(-1, 4).sum(axis=1)
+
+    assert 0 < checks["share_unpaired"]["sharpness"] == approx(np.mean(kept < 2))
+
+
 def test_the_one_cause_is_recommended_over_the_model_and_the_harmless_are_not(blurred):
     *_, study, checks, said = blurred
 
