@@ -17,6 +17,7 @@ from covstudy.render.sections import Section
 from covstudy.render.wording import score_rule
 
 MAX_GROUPS_NAMED, MAX_GROUP_COLUMNS, MAX_CURVES = 3, 6, 7
+LEAST_UNPAIRED = 0.01
 
 
 def lines(section: Section) -> list[Line]:
@@ -134,6 +135,9 @@ def _recommended(section: Section, row: Row) -> str:
     if n_lost := row["subjects_lost"]:
         said += f", and leaves {count(n_lost)} of {count(row['subjects'], 'subject')} with no image"
     said += "."
+    if row["share_unpaired"] >= LEAST_UNPAIRED:
+        unpaired = percent(row["share_unpaired"])
+        said += f" The new rate leaves out the {unpaired} of people who lose all their pairs."
     if _is_model(row):
         return f"{said} `covstudy predict` applies it to new photos."
     is_simpler = any(

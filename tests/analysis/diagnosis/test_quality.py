@@ -303,3 +303,14 @@ def test_two_columns_are_crossed_among_those_turned_away_only_on_request():
         again = covstudy.diagnose(covstudy.analyze(study, fmr=0.01), quality="blur", jobs=1)
         assert "sex × site" in set(again.tables["groups"]["column"])
         assert ("sex × site" in set(again.tables["rejected_groups"]["column"])) == is_crossed
+
+
+def test_the_people_whom_the_new_rate_leaves_out_are_told_from_one_in_a_hundred():
+    study = studied(*draw("blur"))
+
+    few, said_of_few = diagnosed(study, quality="blur")
+    many, said = diagnosed(study, quality="blur", reject=0.3)
+
+    assert few["share_unpaired"]["blur"] < 0.01 and "leaves out" not in said_of_few
+    share = many.query("verdict == 'recommended'")["share_unpaired"].item()
+    assert f"leaves out the {share:.0%} of people who lose all their pairs" in said
