@@ -44,9 +44,14 @@ def rate_interval(events: ArrayLike, trials: ArrayLike, weight: ArrayLike = 1) -
     return _interval(min(rate, 1), variance, degrees_of_freedom(share), subjects, subjects, total)
 
 
-def per_person_interval(events: Floats, trials: Floats) -> Interval:
+def per_person_weight(trials: ArrayLike) -> Floats:
+    """Return what one of each subject's trials weighs, so that they weigh one in all."""
+    return 1 / np.maximum(trials, 1)
+
+
+def per_person_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
     """Return the `rate_interval` in which each subject's trials weigh one in all."""
-    return rate_interval(events, trials, 1 / trials.clip(min=1))
+    return rate_interval(events, trials, per_person_weight(trials))
 
 
 def flagged_rate_interval(flags: Flags, subject: Indices) -> Interval:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covstudy.core.arrays import Flags, Floats, Indices
-from covstudy.stats.intervals import Interval, rate_interval, t_quantile
+from covstudy.stats.intervals import Interval, per_person_weight, rate_interval, t_quantile
 from covstudy.stats.resampling import Draws, count_failures, count_pairs
 
 
@@ -107,7 +107,7 @@ class Trials:
     @cached_property
     def _subject_weight(self) -> Floats:
         counts = np.bincount(self.subject)
-        return 1 / counts.clip(min=1) if self.per_person else np.ones(len(counts))
+        return per_person_weight(counts) if self.per_person else np.ones(len(counts))
 
     @cached_property
     def _weight(self) -> Floats:

@@ -21,6 +21,7 @@ from covstudy.stats.intervals import (
     TAIL,
     Interval,
     per_person_interval,
+    per_person_weight,
     t_quantile,
     with_chance_of_threshold,
 )
@@ -94,7 +95,7 @@ class Rejections:
         if np.isnan(rate.value):
             return Left(left, as_before, rate, (), np.full(self.draws.shape[1], np.nan))
         # The pairs that are left are weighed anew, so that each person still counts once.
-        weight = 1 / np.bincount(subject)[subject]
+        weight = per_person_weight(np.bincount(subject))[subject]
         if halves:
             events, ends = np.zeros(self.draws.shape[1]), []
             for number, (impostors, fmr) in enumerate(halves):
@@ -159,8 +160,7 @@ class Rejections:
         if failed is None:
             return Interval()
         subject = self._subject[left]
-        events, trials = np.bincount(subject, failed[left]), np.bincount(subject)
-        return per_person_interval(events.astype(float), trials.astype(float))
+        return per_person_interval(np.bincount(subject, failed[left]), np.bincount(subject))
 
 
 def halves_at(

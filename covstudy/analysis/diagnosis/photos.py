@@ -12,6 +12,7 @@ from covstudy.analysis.screening.observations import Observations
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Flags, Floats, Indices
 from covstudy.evidence.scored import Evidence
+from covstudy.stats.intervals import per_person_weight
 from covstudy.stats.significance import midranks
 
 BRIGHTNESS = ("MEAN_CENTR", "MEAN_WHOLE")  # The mid-face is first, as hair and beards spare it.
@@ -67,7 +68,8 @@ class Photos:
     @cached_property
     def weight(self) -> Floats:
         """A person's judged images weigh one in all."""
-        return self.is_judged / np.bincount(self.subject, self.is_judged).clip(min=1)[self.subject]
+        n_judged = np.bincount(self.subject, self.is_judged)
+        return self.is_judged * per_person_weight(n_judged)[self.subject]
 
     @cached_property
     def band(self) -> Indices:

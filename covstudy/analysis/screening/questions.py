@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from covstudy.analysis.screening.features import Features, Key
 from covstudy.core.arrays import Flags, Floats, Indices, Positions, placed
 from covstudy.core.compact import codes_of, sums
-from covstudy.stats.intervals import Interval, rate_interval, two_subject_rate_interval
+from covstudy.stats.intervals import (
+    Interval,
+    per_person_weight,
+    rate_interval,
+    two_subject_rate_interval,
+)
 from covstudy.stats.score_test import score_codes, score_test
 from covstudy.stats.significance import (
     ALPHA,
@@ -212,8 +217,7 @@ class MatedPairs:
 
     @cached_property
     def subject_weight(self) -> Floats:
-        """A person's pairs weigh one in all."""
-        return 1 / sums(self.subject, self.subject.max() + 1, self.is_distinct).clip(min=1)
+        return per_person_weight(sums(self.subject, self.subject.max() + 1, self.is_distinct))
 
     def success(self, matcher: str) -> Flags:
         return self.table[f"{matcher}.success"].to_numpy(bool)
