@@ -8,8 +8,8 @@ from covstudy.stats.intervals import cr2_variance, degrees_of_freedom
 from covstudy.stats.significance import (
     MIN_SUBJECTS,
     Cells,
-    midranks,
     p_of_products,
+    standing,
     variance_of_means,
 )
 
@@ -19,10 +19,7 @@ def score_codes(distance: Floats, half: Indices) -> Indices:
 
     Distances compare only within a half, so each counts by its place in its own.
     """
-    place = np.zeros(len(distance))
-    for own in (half == number for number in np.unique(half)):
-        ranks = midranks(-np.nan_to_num(distance[None, own], nan=np.inf, posinf=np.inf))[0]
-        place[own] = (ranks - 0.5) / len(ranks)
+    place = standing(-np.nan_to_num(distance, nan=np.inf, posinf=np.inf), half)
     return np.unique(place, return_inverse=True)[1]
 
 

@@ -1,7 +1,7 @@
 """Two-group tests of many predictors at once: the thesis's Welch tests, and ours by subject.
 
-Every function takes `values` of shape (n_predictors, n_pairs), with NaN for missing, and returns
-one number per predictor. Missing values are left out per predictor.
+A test takes `values` of shape (n_predictors, n_pairs), with NaN for missing, or their `ranks`, with
+0 for missing, and returns one number per predictor. Missing values are left out per predictor.
 """
 
 import numpy as np
@@ -65,6 +65,14 @@ def midranks(values: Floats) -> Floats:
     return ranks_and_ties(values)[0]
 
 
+def standing(values: Floats, group: Indices) -> Floats:
+    """Return each value's place from 0 to 1 among those of its own group."""
+    place = np.empty(len(values))
+    for own in (group == number for number in np.unique(group)):
+        place[own] = (midranks(values[None, own])[0] - 0.5) / own.sum()
+    return place
+
+
 def ranks_and_ties(values: Floats) -> tuple[Floats, Indices]:
     """Return the midranks, and how often each row's commonest value occurs."""
     n_rows, width = values.shape
@@ -103,7 +111,7 @@ def welch_test(values: Floats, cells: Cells) -> dict[str, Floats]:
     deviation = np.where(missing, 0, values - cells.per_pair_from_groups(mean))
     variance_of_mean = cells.reduce(deviation**2).sum(axis=2) / (n - 1) / n
     variance = variance_of_mean.sum(axis=0)
-    t = np.where(is_constant(values), np.nan, (mean[0] - mean[1]) / np.sqrt(variance))
+    t = np.where(_is_constant(values), np.nan, (mean[0] - mean[1]) / np.sqrt(variance))
     freedom = 1 / ((variance_of_mean / variance) ** 2 / (n - 1)).sum(axis=0)
     freedom[variance == 0] = 1  # t is infinite then, and any number gives the same p.
     return {
@@ -119,9 +127,7 @@ def welch_test(values: Floats, cells: Cells) -> dict[str, Floats]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def clustered_test(
-    values: Floats, cells: Cells, ranked: tuple[Floats, Indices] | None = None
-) -> dict[str, NDArray]:
+def clustered_test(ranks: Floats, commonest: Indices, cells: Cells) -> dict[str, NDArray]:
     """Return a t-test on ranks that takes subjects, not pairs, as independent.
 
     Up to three standard errors are computed, and the largest p-value and widest interval kept:
@@ -132,16 +138,16 @@ def clustered_test(
     - for rare flags, one from the pooled variance of the ranks. A group in which no pair happens
       to carry the flag has no variance of its own. With more pairs this would only cost power.
 
-    `auc` is P(A > B), ties counting half. Where there is no test, `note` says why. A caller who
-    has `ranks_and_ties(values)` can give it as `ranked`.
+    `auc` is P(A > B), ties counting half. Where there is no test, `note` says why. `ranks` and
+    `commonest` are from `ranks_and_ties`, in the order of `cells`.
     """
-    ranks, commonest = ranked or ranks_and_ties(values)
-    counts = cells.count(np.isnan(values))
+    counts = cells.count(ranks == 0)
     difference, errors, freedoms = _difference_in_mean_rank(counts, ranks, commonest, cells)
-    result = most_cautious(difference, counts.sum(axis=(0, 2)), errors, freedoms)
+    total = counts.sum(axis=(0, 2))
+    result = most_cautious(difference, total, errors, freedoms)
     too_few = (counts > 0).sum(axis=2) < MIN_SUBJECTS
     reasons = Note.FEW_SUBJECTS_IN_A, Note.FEW_SUBJECTS_IN_B
-    return unless_untestable(result, values, too_few, reasons)
+    return unless_untestable(result, total, commonest, too_few, reasons)
 
 
 def _difference_in_mean_rank(
@@ -206,11 +212,18 @@ def most_cautious(
 
 
 def unless_untestable(
-    result: dict[str, Floats], values: Floats, too_few: Flags, reasons: tuple[Note, Note]
+    result: dict[str, Floats],
+    total: Floats,
+    commonest: Indices,
+    too_few: Flags,
+    reasons: tuple[Note, Note],
 ) -> dict[str, NDArray]:
-    """Empty the results that mean nothing, and add a `note`. `too_few` has a row per group."""
+    """Empty the results that mean nothing, and add a `note`.
+
+    `total` and `commonest` count each predictor's values. `too_few` has a row per group.
+    """
     note = np.select(
-        [np.isnan(values).all(axis=1), is_constant(values), *too_few],
+        [total == 0, commonest == total, *too_few],
         [Note.NO_VALUES, Note.CONSTANT, *reasons],
         "",
     )
@@ -301,7 +314,7 @@ def p_of_products(products: Floats, x_squares: Floats, y_squares: Floats, n: Flo
     return np.where(testable, 2 * stdtr(degrees_of_freedom(share), -t), np.nan)
 
 
-def is_constant(values: Floats) -> Flags:
+def _is_constant(values: Floats) -> Flags:
     least = np.fmin.reduce(values, axis=1, initial=np.inf)
     return least == np.fmax.reduce(values, axis=1, initial=-np.inf)
 

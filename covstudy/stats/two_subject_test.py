@@ -77,7 +77,7 @@ def two_subject_test(values: Floats, couples: Couples) -> dict[str, NDArray]:
         "n_b": n[1].astype(int),
         "mean_a": (filled * couples.in_a).sum(axis=1) / n[0],
         "mean_b": (filled * ~couples.in_a).sum(axis=1) / n[1],
-    } | unless_untestable(result, values, too_few, reasons)
+    } | unless_untestable(result, n.sum(axis=0), commonest, too_few, reasons)
 
 
 def _from_cells(

@@ -13,6 +13,7 @@ from covstudy.stats.significance import (
     clustered_test,
     midranks,
     q_values,
+    ranks_and_ties,
     welch_test,
     within_test,
 )
@@ -32,6 +33,10 @@ def draw(seed, n_subjects=14):
     values += 0.5 * in_a
     flag = np.where(np.isnan(values[3]), np.nan, values[0] > np.quantile(values[0], 0.8))
     return np.vstack([values, values[0] > np.median(values[0]), flag]), in_a, subject
+
+
+def on_values(values, cells):
+    return clustered_test(*ranks_and_ties(values), cells)
 
 
 def apply(test, values, in_a, subject, *per_pair):
@@ -84,7 +89,7 @@ def by_the_textbook(values, in_a, subject):
 @given(seeds)
 def test_clustered_test_equals_the_matrix_formulas(seed):
     values, in_a, subject = draw(seed)
-    result = apply(clustered_test, values, in_a, subject)
+    result = apply(on_values, values, in_a, subject)
     df, p = np.transpose([by_the_textbook(row, in_a, subject) for row in values])
     assert_allclose(result["df"], df, rtol=1e-9)
     assert_allclose(result["p"], p, rtol=1e-8)
@@ -93,7 +98,7 @@ def test_clustered_test_equals_the_matrix_formulas(seed):
 @given(seeds)
 def test_auc_is_mann_whitney_and_its_interval_agrees_with_p(seed):
     values, in_a, subject = draw(seed)
-    result = apply(clustered_test, values, in_a, subject)
+    result = apply(on_values, values, in_a, subject)
     for row, auc in zip(values, result["auc"], strict=True):
         a, b = (group[~np.isnan(group)] for group in (row[in_a], row[~in_a]))
         assert auc == pytest.approx(stats.mannwhitneyu(a, b).statistic / len(a) / len(b))
@@ -124,8 +129,8 @@ def test_row_order_subject_labels_and_monotone_changes_do_not_matter(seed):
     values, in_a, subject = draw(seed)
     rng = np.random.default_rng(seed)
     order, relabelled = rng.permutation(len(in_a)), rng.permutation(subject.max() + 1)[subject]
-    before = apply(clustered_test, values, in_a, subject)
-    after = apply(clustered_test, np.cbrt(values)[:, order], in_a[order], relabelled[order])
+    before = apply(on_values, values, in_a, subject)
+    after = apply(on_values, np.cbrt(values)[:, order], in_a[order], relabelled[order])
     for column in ("auc", "auc_low", "auc_high", "df", "p"):
         assert_allclose(after[column], before[column], rtol=1e-10)
 
@@ -154,7 +159,7 @@ def test_untestable_predictors_say_why():
         np.where(~in_a & (subject > 1), np.nan, noise),
         noise,
     ]
-    result = apply(clustered_test, np.array(values), in_a, subject)
+    result = apply(on_values, np.array(values), in_a, subject)
     too_few = Note.FEW_SUBJECTS_IN_A, Note.FEW_SUBJECTS_IN_B
     assert list(result["note"]) == [Note.CONSTANT, Note.NO_VALUES, *too_few, ""]
     assert list(np.isnan(result["p"])) == [True] * 4 + [False]
@@ -164,14 +169,14 @@ def test_untestable_predictors_say_why():
 
 def test_groups_that_mirror_each_other_have_p_of_one():
     subject, in_a = np.repeat(np.arange(6), 4), np.tile([True, True, False, False], 6)
-    assert apply(clustered_test, np.tile([1.0, -1, 2, -2], 6), in_a, subject)["p"] == 1
+    assert apply(on_values, np.tile([1.0, -1, 2, -2], 6), in_a, subject)["p"] == 1
 
 
 def test_rare_flags_of_noise_are_no_findings():
     rng = np.random.default_rng(0)
     flags = rng.random((2000, 1000)) < np.geomspace(0.01, 0.5, 2000)[:, None]
     in_a = rng.permutation(1000) >= 30
-    p = apply(clustered_test, flags * 1.0, in_a, np.arange(1000) // 10)["p"]
+    p = apply(on_values, flags * 1.0, in_a, np.arange(1000) // 10)["p"]
     assert np.nanmean(p < 0.05) < 0.05
     assert np.nanmin(q_values(p)) > 0.05
 
@@ -180,7 +185,7 @@ def test_a_rare_flag_that_causes_failures_is_found():
     rng = np.random.default_rng(0)
     flag = rng.random(2000) < 0.05
     in_a = rng.random(2000) > 0.03 + 0.5 * flag
-    assert apply(clustered_test, flag * 1.0, in_a, np.arange(2000) // 10)["p"] < 1e-5
+    assert apply(on_values, flag * 1.0, in_a, np.arange(2000) // 10)["p"] < 1e-5
 
 
 def test_the_pooled_error_leaves_common_flags_alone(monkeypatch):
@@ -190,7 +195,7 @@ def test_the_pooled_error_leaves_common_flags_alone(monkeypatch):
     p = {}
     for limit in (0, significance.RARE_COUNT, np.inf):
         monkeypatch.setattr(significance, "RARE_COUNT", limit)
-        p[limit] = apply(clustered_test, flags, in_a, subject)["p"]
+        p[limit] = apply(on_values, flags, in_a, subject)["p"]
     never, usual, always = p.values()
     assert_array_equal(usual, never)
     assert (always > usual).any()
@@ -239,7 +244,7 @@ def test_a_harmless_flag_of_hard_subjects_does_not_hold_within_them():
     hard = rng.normal(size=200)[subject]
     in_a = hard + rng.normal(size=2000) < 1
     flags = (hard + rng.normal(size=(1000, 2000)) > 1.5) * 1.0
-    assert np.mean(apply(clustered_test, flags, in_a, subject)["p"] < 0.05) > 0.95
+    assert np.mean(apply(on_values, flags, in_a, subject)["p"] < 0.05) > 0.95
     assert np.mean(apply(within_test, midranks(flags), in_a, subject, in_a)["p"] < 0.05) < 0.065
 
 
@@ -249,5 +254,5 @@ def test_false_alarms_stay_nominal_where_welchs_do_not(sizes):
     subject = np.repeat(np.arange(len(sizes)), sizes)
     in_a = rng.normal(size=len(sizes))[subject] + rng.normal(size=len(subject)) > -0.5
     values = rng.normal(size=(2000, len(sizes)))[:, subject] + rng.normal(size=(2000, len(subject)))
-    assert np.mean(apply(clustered_test, values, in_a, subject)["p"] < 0.05) < 0.065
+    assert np.mean(apply(on_values, values, in_a, subject)["p"] < 0.05) < 0.065
     assert np.mean(apply(welch_test, values, in_a, subject)["p_two_sided"] < 0.05) > 0.15

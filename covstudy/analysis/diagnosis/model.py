@@ -28,7 +28,7 @@ from covstudy.core.tables import (
     real,
 )
 from covstudy.stats.intervals import Interval, flagged_rate_interval
-from covstudy.stats.significance import Cells, clustered_test, midranks
+from covstudy.stats.significance import Cells, clustered_test, ranks_and_ties, standing
 
 N_FOLDS = 5
 N_ROC_POINTS = 101
@@ -95,13 +95,7 @@ class FittedModel:
     note: Note | None = None
 
 
-def fit_model(
-    question: Question,
-    keys: Sequence[Key],
-    *,
-    seed: int,
-    map: Map = map,
-) -> FittedModel:
+def fit_model(question: Question, keys: Sequence[Key], *, seed: int, map: Map = map) -> FittedModel:
     """Fit and cross-validate the probability of group B, from the predictors in `keys`."""
     features, rows, in_b = question.features, question.rows, ~question.in_a
     fold, unknown = _folds(question, seed), np.full(len(rows), np.nan)
@@ -157,17 +151,12 @@ def _folds(question: Question, seed: int) -> Indices:
 def _auc(probability: Floats, question: Question, fold: Indices) -> Interval:
     # Pairs are compared within a fold only. A fold with many failures leaves few to train on and
     # gets low probabilities, so pooling the folds would score a useless model below 0.5.
-    in_b = ~question.in_a
-    standing, aucs, weights = np.empty(len(fold)), [], []
-    for number in range(N_FOLDS):
-        own = fold == number
-        ranks, is_b = midranks(probability[None, own])[0], in_b[own]
-        standing[own] = (ranks - 0.5) / len(ranks)
-        aucs.append(0.5 + (ranks[is_b].mean() - ranks[~is_b].mean()) / len(ranks))
-        weights.append(is_b.sum())
-    auc = float(np.average(aucs, weights=weights))
+    in_b, place = ~question.in_a, standing(probability, fold)
+    folds = [fold == number for number in range(N_FOLDS)]
+    aucs = [0.5 + place[own & in_b].mean() - place[own & ~in_b].mean() for own in folds]
+    auc = float(np.average(aucs, weights=[in_b[own].sum() for own in folds]))
     cells = Cells(in_b, question.subject)
-    test = clustered_test(standing[None, cells.order], cells)
+    test = clustered_test(*ranks_and_ties(place[None, cells.order]), cells)
     # The test's interval is symmetric, but either end may have been cut at 0 or 1.
     margin = max(test["auc"][0] - test["auc_low"][0], test["auc_high"][0] - test["auc"][0])
     low, high = np.clip(auc + FOLD_INFLATION * margin * np.array([-1, 1]), 0, 1)

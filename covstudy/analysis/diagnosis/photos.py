@@ -13,7 +13,7 @@ from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Flags, Floats, Indices
 from covstudy.evidence.scored import Evidence
 from covstudy.stats.intervals import per_person_weight
-from covstudy.stats.significance import midranks
+from covstudy.stats.significance import standing
 
 BRIGHTNESS = ("MEAN_CENTR", "MEAN_WHOLE")  # The mid-face is first, as hair and beards spare it.
 BANDS = ("darkest fifth", "second fifth", "middle fifth", "fourth fifth", "lightest fifth")
@@ -49,15 +49,17 @@ class Photos:
     ) -> Self:
         if evidence is None:
             subject, is_judged = base.subject, np.ones(len(base.rows), bool)
-            standing = (~base.in_a).astype(float)
+            place = (~base.in_a).astype(float)
         else:
             subject, is_judged = evidence.subject, evidence.is_probe.copy()
             is_judged[base.target] = True
             is_judged &= ~evidence.is_imageless
             scored = evidence.matchers[base.name]
             deciding = scored.rank if "rank" in observations.about["settings"] else scored.distance
-            standing = _standing(deciding[base.rows], evidence.half[base.rows])
-        weakness = np.where(is_judged, mean_per_image(base, standing, len(subject)), np.nan)
+            # A failure to acquire is worst, and each half's engine has a scale of its own.
+            deciding = np.nan_to_num(deciding[base.rows], nan=np.inf, posinf=np.inf)
+            place = standing(deciding, evidence.half[base.rows])
+        weakness = np.where(is_judged, mean_per_image(base, place, len(subject)), np.nan)
         fold = _folds(subject, ~np.isnan(weakness), seed)
         return cls(base, subject, fold, is_judged, weakness, _brightness(observations))
 
@@ -98,15 +100,6 @@ def _brightness(observations: Observations) -> str | None:
     if about["settings"].get("pixels") == "normalized" or about["counts"].get("normalized"):
         return None  # Normalizing makes all faces equally bright.
     return next(filter(observations.features.columns.__contains__, BRIGHTNESS), None)
-
-
-def _standing(distance: Floats, half: Indices) -> Floats:
-    """Rank within each half, whose engine has a scale of its own. A failure to acquire is worst."""
-    standing, distance = np.empty(len(half)), np.where(np.isnan(distance), np.inf, distance)
-    for number in np.unique(half):
-        own = half == number
-        standing[own] = (midranks(distance[None, own])[0] - 0.5) / own.sum()
-    return standing
 
 
 def _folds(subject: Indices, is_paired: Flags, seed: int) -> Indices:

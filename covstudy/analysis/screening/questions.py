@@ -168,7 +168,7 @@ class Question:
     def tests(self, values: Floats) -> Results:
         """Return the columns of `screen.csv`, but for those that take all predictors."""
         cells, (ranks, commonest) = self._cells, ranks_and_ties(values)
-        results = welch_test(values, cells) | clustered_test(values, cells, (ranks, commonest))
+        results = welch_test(values, cells) | clustered_test(ranks, commonest, cells)
         if self.score is not None:
             results |= score_test(ranks, cells, self.score[cells.order])
         hopeful = results["p"] < ALPHA  # No other can be a finding.
