@@ -1,5 +1,7 @@
 """The summary as a whole may say something false in 5% of the studies of noise."""
 
+from typing import cast
+
 from covstudy.analysis.screening.observations import Observations
 from covstudy.core.about import Budget
 from covstudy.stats.significance import ALPHA
@@ -20,10 +22,4 @@ def budget_for(observations: Observations) -> Budget:
         "asides": ASIDES_OF_FAILURE * n_matchers + ASIDES_OF_FALSE_MATCHES * n_false + n_couples,
     }
     part = ALPHA / sum(map(bool, n_statements.values()))
-    levels = {kind: part / max(n, 1) for kind, n in n_statements.items()}
-    return Budget(
-        conditions=levels["conditions"],
-        verdicts=levels["verdicts"],
-        groups=levels["groups"],
-        asides=levels["asides"],
-    )
+    return cast(Budget, {kind: part / max(n, 1) for kind, n in n_statements.items()})

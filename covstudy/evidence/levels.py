@@ -148,6 +148,6 @@ def with_crossed(metadata: pd.DataFrame, crossed: Sequence[str]) -> pd.DataFrame
     own = (name for name in metadata if not is_measurement(name))
     categorical_first = sorted(own, key=lambda name: metadata[name].dtype != "category")
     levels = as_levels(metadata[categorical_first[:MAX_GROUPED_COLUMNS]])
-    if len(both := as_levels(metadata[list(crossed)]).columns) == 2:
-        return pd.concat([levels, cross(as_levels(metadata[both]), *both)], axis=1)
+    if len((both := as_levels(metadata[list(crossed)])).columns) == 2:
+        return pd.concat([levels, cross(both, *both.columns)], axis=1)
     return levels

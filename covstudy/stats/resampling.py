@@ -44,9 +44,8 @@ def count_failures(
 ) -> Floats:
     """Weigh the mated pairs that miss each resampling's threshold, or have no score."""
     order = np.argsort(thresholds)
-    ascending = thresholds[order].clip(
-        max=np.finfo(float).max
-    )  # An infinite distance never matches.
+    # An infinite distance never matches.
+    ascending = thresholds[order].clip(max=np.finfo(float).max)
     always = ~(distance <= ascending[-1])
     near = ~always & (distance > ascending[0])
     subjects, row = np.unique(subject[near], return_inverse=True)

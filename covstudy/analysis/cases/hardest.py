@@ -6,15 +6,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from covstudy.core.arrays import Flags, Indices, Positions, keys_of
+from covstudy.core.arrays import Flags, Indices, Positions, unordered_keys
 from covstudy.core.compact import positions, row_chunks, sums, widened
-from covstudy.core.tables import (
-    MATCHER,
-    ResultTable,
-    integer,
-    real,
-    text,
-)
+from covstudy.core.tables import MATCHER, ResultTable, integer, real, text
 from covstudy.evidence.pairs import a_row_of_each
 from covstudy.stats.intervals import jeffreys_low
 
@@ -149,7 +143,7 @@ def _badness(pairs: pd.DataFrame, matcher: str) -> str:
 
 def _count_mates(probe: Positions, target: Positions, n_images: int) -> Indices:
     """Count the images with which each was compared, in either direction."""
-    couples = keys_of(np.minimum(probe, target), np.maximum(probe, target), n_images)
+    couples = unordered_keys(probe, target, n_images)
     couples.sort()
     is_first = np.r_[True, couples[1:] != couples[:-1]]
     mates = np.zeros(n_images, np.intp)

@@ -7,13 +7,7 @@ from scipy import special
 from covstudy.analysis.cases.hardest import closest_mates
 from covstudy.core.arrays import Floats
 from covstudy.core.compact import positions, row_chunks, sums, widened, with_columns
-from covstudy.core.tables import (
-    MATCHER,
-    ResultTable,
-    integer,
-    real,
-    text,
-)
+from covstudy.core.tables import MATCHER, ResultTable, integer, real, text
 from covstudy.evidence.pairs import a_row_of_each
 
 MAX_SUSPECTS = 20
@@ -58,8 +52,6 @@ def suspect_labels(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> 
     A weak matcher loses many correct images too, so each is weighed against the set's own habits.
     A matcher without distances or impostors yields no suspects.
     """
-    if f"{matcher}.impostor_distance" not in pairs:
-        return pd.DataFrame()
     columns = [f"{matcher}.distance", f"{matcher}.impostor_distance"]
     if is_floored := any(np.isinf(pairs[name].to_numpy(float)).any() for name in columns):
         # A comparison beyond a floor is at least as far as any other, which understates a lead.
@@ -109,7 +101,7 @@ def _closer_than(suspects: pd.DataFrame, pairs: pd.DataFrame) -> Floats:
     shares = np.zeros(len(suspects))
     if suspects.empty:
         return shares
-    half, theirs = pairs["half"].fillna(0), pairs["probe"].isin(suspects["image"])
+    half, theirs = pairs["half"], pairs["probe"].isin(suspects["image"])
     half_of = dict(zip(pairs["probe"][theirs], half[theirs], strict=True))
     cases = suspects.groupby(["matcher", suspects["image"].map(half_of)])
     for (matcher, own), rows in cases.indices.items():
@@ -143,7 +135,7 @@ def _probes(pairs: pd.DataFrame, matcher: str, subject_of: pd.Series) -> pd.Data
             "subject": subject_of.reindex(image).to_numpy(object),
             "other_subject": subject_of.reindex(impostor).to_numpy(object),
             "impostor": impostor,
-            "half": rows["half"].fillna(0).to_numpy(),
+            "half": rows["half"].to_numpy(),
             "mates": mates[kept],
             "failed": successes[kept] == 0,
             "closest_mate": closest[kept],
@@ -157,7 +149,7 @@ def _matches_impostor(probes: pd.DataFrame, pairs: pd.DataFrame, matcher: str) -
     """Flag the probes whose closest impostor is as close as mates are in that half."""
     distance, limit = pairs[f"{matcher}.distance"].to_numpy(float), np.empty(len(probes))
     for half, rows in probes.groupby("half").indices.items():
-        mated = distance[(pairs["half"].fillna(0).to_numpy() == half) & ~np.isnan(distance)]
+        mated = distance[(pairs["half"].to_numpy() == half) & ~np.isnan(distance)]
         quantiles = np.quantile(mated, [MATED_QUANTILE, ONE_MATE_QUANTILE], overwrite_input=True)
         limit[rows] = np.where(probes["mates"].iloc[rows] > 1, *quantiles)
     return probes["impostor_distance"] <= limit

@@ -7,14 +7,7 @@ import numpy as np
 
 from covstudy.analysis.diagnosis.model import FOLD_INFLATION, FittedModel, held_out_probability
 from covstudy.analysis.screening.questions import MatedPairs, Question
-from covstudy.core.tables import (
-    NOTE,
-    QUESTION,
-    ResultTable,
-    interval,
-    real,
-    text,
-)
+from covstudy.core.tables import NOTE, QUESTION, ResultTable, interval, real, text
 from covstudy.stats.intervals import Interval
 from covstudy.stats.paired import rise_interval
 

@@ -10,14 +10,7 @@ from covstudy.analysis.screening.features import Key
 from covstudy.analysis.screening.findings import PREDICTOR, VIEW
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Flags, Floats
-from covstudy.core.tables import (
-    NOTE,
-    QUESTION,
-    Note,
-    ResultTable,
-    real,
-    text,
-)
+from covstudy.core.tables import NOTE, QUESTION, Note, ResultTable, real, text
 from covstudy.stats.significance import midranks
 
 DISCARD_LIMIT = 0.2
@@ -59,21 +52,18 @@ def error_versus_discard(quality: Floats, failed: Flags) -> tuple[Floats, Floats
     return (len(quality) - pairs_left) / max(len(quality), 1), errors_left / pairs_left
 
 
-def partial_area(discarded: Floats, error: Floats, limit: float = DISCARD_LIMIT) -> float:
-    """Return the pAUC: the area under the step curve, up to `limit` discarded."""
-    return float(np.diff(np.minimum(discarded, limit), append=limit) @ error)
+def partial_area(discarded: Floats, error: Floats) -> float:
+    """Return the pAUC: the area under the step curve, up to `DISCARD_LIMIT` discarded."""
+    return float(np.diff(np.minimum(discarded, DISCARD_LIMIT), append=DISCARD_LIMIT) @ error)
 
 
-def ideal_area(starting_error: float, limit: float = DISCARD_LIMIT) -> float:
+def ideal_area(starting_error: float) -> float:
     """Return the area that is commonly subtracted from a pAUC, as the least possible."""
-    return (starting_error**2 - max(starting_error - limit, 0) ** 2) / 2
+    return (starting_error**2 - max(starting_error - DISCARD_LIMIT, 0) ** 2) / 2
 
 
 def discard_curves(
-    question: Question,
-    risk: Floats,
-    keys: Sequence[Key],
-    per_image: Floats | None = None,
+    question: Question, risk: Floats, keys: Sequence[Key], per_image: Floats | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return error-versus-discard curves for the held-out `risk` of each row, and for `keys`.
 

@@ -18,15 +18,7 @@ from covstudy.analysis.diagnosis.logistic import (
 from covstudy.analysis.screening.features import Features, Key
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Flags, Floats, Indices
-from covstudy.core.tables import (
-    NOTE,
-    QUESTION,
-    Note,
-    ResultTable,
-    integer,
-    interval,
-    real,
-)
+from covstudy.core.tables import NOTE, QUESTION, Note, ResultTable, integer, interval, real
 from covstudy.stats.intervals import Interval, flagged_rate_interval
 from covstudy.stats.significance import Cells, clustered_test, ranks_and_ties, standing
 

@@ -14,16 +14,7 @@ from covstudy.analysis.screening.findings import PREDICTOR, VIEW
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Flags, Floats, Indices
 from covstudy.core.kinds import MAX_LEVELS, as_numbers, date_labels, is_code, is_text
-from covstudy.core.tables import (
-    NOTE,
-    QUESTION,
-    Note,
-    ResultTable,
-    integer,
-    interval,
-    real,
-    text,
-)
+from covstudy.core.tables import NOTE, QUESTION, Note, ResultTable, integer, interval, real, text
 from covstudy.core.views import DIFFERENCE_VIEWS, VIEWS
 from covstudy.evidence.levels import Labeller, short_labels
 from covstudy.stats.adjusted import Clusters
@@ -65,11 +56,7 @@ class _Regressor:
 
 
 def odds_ratios(
-    question: Question,
-    findings: Sequence[Key],
-    adjust: pd.DataFrame,
-    *,
-    seed: int = 0,
+    question: Question, findings: Sequence[Key], adjust: pd.DataFrame, *, seed: int
 ) -> pd.DataFrame:
     """Return the odds ratios for group B from one logistic regression on all the terms' ranks.
 

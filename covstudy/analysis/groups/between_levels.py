@@ -56,8 +56,6 @@ def _counts(
     halves: Sequence[Comparisons], column: pd.Series, couples: list[tuple[int, int]]
 ) -> Iterator[Count]:
     """Count each two levels in turn, so that memory does not grow with their number."""
-    level, cells = (
-        column.cat.codes.to_numpy(np.intp),
-        [sorted({(a, b), (b, a)}) for a, b in couples],
-    )
+    level = column.cat.codes.to_numpy(np.intp)
+    cells = [sorted({(a, b), (b, a)}) for a, b in couples]
     return map(Count.joined, zip(*(half.count_cells(level, cells) for half in halves), strict=True))

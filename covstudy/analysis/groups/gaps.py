@@ -17,7 +17,7 @@ from covstudy.analysis.groups.ratios import (
 )
 from covstudy.core.tables import MATCHER, NOTE, Note, ResultTable, integer, interval, real, text
 from covstudy.evidence.levels import COLUMN
-from covstudy.stats.intervals import TAIL, Interval, ratio_interval
+from covstudy.stats.intervals import Interval, ratio_interval
 
 MAX_AUDITED = 6  # Of the columns that describe people, and as many of the others.
 GAPS = ResultTable(
@@ -42,7 +42,7 @@ GAPS = ResultTable(
 )
 
 
-def gaps_between_levels(rates: pd.DataFrame, alpha: float = 2 * TAIL) -> Iterator[dict[str, Any]]:
+def gaps_between_levels(rates: pd.DataFrame, alpha: float) -> Iterator[dict[str, Any]]:
     """The chance that any gap stands out among equal levels is at most `alpha`."""
     rows, columns = list(rates.itertuples()), defaultdict(list)
     usable, comparable = has_own_interval(rates), is_comparable(rates)
@@ -61,9 +61,8 @@ def audited_columns(gaps: pd.DataFrame, crossed: str) -> list[str]:
     plain = order[order["column"] != crossed].drop_duplicates("column")
     of_people = plain["of_people"] == 1
     kinds = (plain.loc[kind, "column"].head(MAX_AUDITED) for kind in (of_people, ~of_people))
-    return [name for kind in kinds for name in kind] + [crossed] * (
-        len(set(order["column"])) > len(plain)
-    )
+    audited = [name for kind in kinds for name in kind]
+    return [*audited, crossed] if crossed in set(gaps["column"]) else audited
 
 
 def _surest_level(levels: list[Any], alpha: float) -> str | None:

@@ -11,14 +11,7 @@ from numpy.typing import NDArray
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Indices, Positions
 from covstudy.core.compact import row_chunks
-from covstudy.core.tables import (
-    MATCHER,
-    NOTE,
-    Note,
-    ResultTable,
-    integer,
-    interval,
-)
+from covstudy.core.tables import MATCHER, NOTE, Note, ResultTable, integer, interval
 from covstudy.evidence.levels import COLUMN, LEVEL
 from covstudy.evidence.tally import AGAINST_THE_REST
 from covstudy.stats.intervals import Interval, rate_interval
@@ -49,23 +42,14 @@ class _Level(NamedTuple):
     trials: NDArray
 
 
-def group_rates(
-    levels: pd.DataFrame, question: Question, *, ordered: bool
-) -> Iterator[dict[str, Any]]:
-    """Yield the question's rate for each level that has pairs. `levels` has a row per image.
-
-    If `ordered`, a pair counts under its probe's level. Otherwise a pair whose images differ is
-    named by both, as in "indoor + outdoor". A pair without a level is left out.
-    """
-    for _, column in levels.items():
-        for level in _subject_counts(column, question, ordered):
-            yield _row(column, level, question)
-
-
 def rates_beside_the_rest(
     levels: pd.DataFrame, question: Question, *, ordered: bool
 ) -> Iterator[dict[str, Any]]:
-    """Yield the `group_rates`, and give each single level the rate of all other single ones."""
+    """Yield the rate of each level that has pairs and, for a single one, that of all the others.
+
+    `levels` has a row per image. If `ordered`, a pair counts under its probe's level. Otherwise one
+    whose images differ is named by both, as in "indoor + outdoor". One without a level is left out.
+    """
     for _, column in levels.items():
         found = list(_subject_counts(column, question, ordered))
         singles = [level for level in found if level.code < len(column.cat.categories)]

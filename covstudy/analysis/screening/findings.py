@@ -13,15 +13,7 @@ from covstudy.analysis.screening.observations import Observations
 from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Floats, Tables
 from covstudy.core.kinds import untestable_columns
-from covstudy.core.tables import (
-    NOTE,
-    QUESTION,
-    ResultTable,
-    integer,
-    interval,
-    real,
-    text,
-)
+from covstudy.core.tables import NOTE, QUESTION, ResultTable, integer, interval, real, text
 from covstudy.parallel.workers import Workers
 from covstudy.stats.significance import ALPHA, midranks, q_values
 

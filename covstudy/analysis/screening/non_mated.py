@@ -10,13 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from covstudy.core.tables import (
-    MATCHER,
-    ResultTable,
-    integer,
-    real,
-    text,
-)
+from covstudy.core.tables import MATCHER, ResultTable, integer, real, text
 from covstudy.evidence.decisions import Decided, Halves
 from covstudy.evidence.impostors import Impostors
 

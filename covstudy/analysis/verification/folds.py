@@ -9,13 +9,7 @@ import pandas as pd
 from covstudy.core.about import About
 from covstudy.core.arrays import Flags, Floats
 from covstudy.core.scales import scales_in
-from covstudy.core.tables import (
-    MATCHER,
-    ResultTable,
-    integer,
-    label,
-    real,
-)
+from covstudy.core.tables import MATCHER, ResultTable, integer, label, real
 
 MIDWAY = 1e-4  # Of the gap between two scores: more than the round-off of tenths or hundredths.
 _COUNTS = [

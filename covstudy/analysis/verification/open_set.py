@@ -15,18 +15,8 @@ import bic
 from covstudy.core.about import About
 from covstudy.core.arrays import Flags, Floats, Indices, Tables
 from covstudy.core.scales import Scale, scales_in
-from covstudy.core.tables import (
-    MATCHER,
-    ResultTable,
-    integer,
-    interval,
-    real,
-)
-from covstudy.stats.intervals import (
-    Interval,
-    flagged_rate_interval,
-    with_chance_of_threshold,
-)
+from covstudy.core.tables import MATCHER, ResultTable, integer, interval, real
+from covstudy.stats.intervals import Interval, flagged_rate_interval, with_chance_of_threshold
 from covstudy.stats.resampling import Draws, thresholds_at_shares
 
 MIN_FALSE_ALARMS = 10

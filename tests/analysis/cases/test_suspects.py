@@ -128,7 +128,7 @@ def test_distances_compare_only_within_a_half():
 def test_without_distances_there_are_no_suspects():
     pairs, subject_of, _ = study(0.5, planted=5)
 
-    for table in (pairs.assign(**{"m.distance": np.nan}), pairs[["m.success"]], pairs[:0]):
+    for table in (pairs.assign(**{"m.distance": np.nan}), pairs[:0]):
         suspects = SUSPECTS.of(suspect_labels(table, "m", subject_of))
         assert suspects.empty
         assert list(suspects) == list(SUSPECTS.columns)

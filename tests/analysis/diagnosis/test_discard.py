@@ -44,7 +44,7 @@ def test_equal_qualities_go_together_and_missing_ones_last(rows):
 
 
 def test_the_ideal_area_stops_at_the_limit():
-    assert ideal_area(0.5, 0.2) == pytest.approx(np.trapezoid([0.5, 0.3], [0, 0.2]))
+    assert ideal_area(0.5) == pytest.approx(np.trapezoid([0.5, 0.3], [0, 0.2]))
 
 
 def blurred_study():

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 def table(columns, failed, subject, **adjust):
     rows, keys = np.arange(len(subject)), [(name, "value") for name in columns]
     question = Question("m", ("m",), Features(columns, rows, rows, keys), rows, ~failed, subject)
-    result = odds_ratios(question, keys, pd.DataFrame(adjust))
+    result = odds_ratios(question, keys, pd.DataFrame(adjust), seed=0)
     return result.set_index("predictor")
 
 
@@ -125,7 +125,7 @@ def test_a_column_that_differs_within_pairs_is_adjusted_for_in_both_images(view,
     features = Features({"x": rng.normal(size=400)}, probe, probe ^ 1, [("x", view)])
     question = Question("m", ("m",), features, probe, rng.random(400) < 0.5, probe // 4)
 
-    result = odds_ratios(question, [], pd.DataFrame({"pose": rng.normal(size=400)}))
+    result = odds_ratios(question, [], pd.DataFrame({"pose": rng.normal(size=400)}), seed=0)
 
     assert list(result["view"]) == expected
     assert result["p"].notna().all()

@@ -41,7 +41,7 @@ def rates_of(levels, question, ordered):
 def gaps_of(rates):
     if "rate_elsewhere" not in rates:  # The extremes need no more than each level's own rate.
         rates = rates.assign(rate_elsewhere_low=np.nan)
-    return GAPS.of(gaps_between_levels(rates), matcher="m", of="groups")
+    return GAPS.of(gaps_between_levels(rates, 0.05), matcher="m", of="groups")
 
 
 def one_by_one(probe, target, weight=1.0, subject=SUBJECT):

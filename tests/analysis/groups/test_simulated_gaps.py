@@ -36,7 +36,7 @@ def gaps(rng, n_people, shares, worse=1, n_columns=1):
     rate = np.where(levels[0] == 0, worse, 1) * 0.08
     failed = rng.random(len(subject)) < rng.beta(4 * rate, 4 * (1 - rate))[subject]
     columns = {f"c{n}": level.astype(str)[subject] for n, level in enumerate(levels)}
-    return list(gaps_between_levels(rates_of(columns, question_of(subject, failed))))
+    return list(gaps_between_levels(rates_of(columns, question_of(subject, failed)), 0.05))
 
 
 @pytest.mark.parametrize(("n_people", "n_columns"), [(200, 1), (1000, 2)])
