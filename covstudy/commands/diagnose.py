@@ -9,6 +9,7 @@ from covstudy.core import arguments as a
 from covstudy.core.about import as_json
 from covstudy.core.errors import InputError
 from covstudy.core.kinds import find_column, is_date, is_text, untestable_columns
+from covstudy.evidence.people import is_named_for_people
 from covstudy.evidence.stored import in_order_of_evidence, stored_evidence
 from covstudy.parallel.workers import start
 from covstudy.render.notes import NOTES, with_worded_notes
@@ -74,6 +75,11 @@ def _scores(observations: Observations, names: a.Strings | None) -> list[str]:
             raise InputError(
                 f"--quality {name}: that column never differs between a subject's images, so it "
                 "would reject people and not photos. Give a score of each image."
+            )
+        if is_named_for_people(str(name)):
+            raise InputError(
+                f"--quality {name}: by its name, that column describes people, and a check must "
+                "not reject anyone for that. If it is a score of the photo, rename it."
             )
         if name == MODEL_CHECK:
             raise InputError(f"--quality {name}: our own check has that name. Rename the column.")

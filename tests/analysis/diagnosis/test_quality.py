@@ -314,3 +314,14 @@ def test_the_people_whom_the_new_rate_leaves_out_are_told_from_one_in_a_hundred(
     assert few["share_unpaired"]["blur"] < 0.01 and "leaves out" not in said_of_few
     share = many.query("verdict == 'recommended'")["share_unpaired"].item()
     assert f"leaves out the {share:.0%} of people who lose all their pairs" in said
+
+
+def test_an_age_that_differs_between_photos_is_no_check_and_makes_none():
+    table, vectors = draw("blur", people=60)
+    study = studied(table[["image"]].assign(age=40 + 10 * table["blur"]), vectors)
+
+    with pytest.raises(InputError, match="that column describes people"):
+        covstudy.diagnose(study, quality="age")
+    checks, said = diagnosed(study)
+
+    assert checks.empty and "Reject" not in said + study.html()
