@@ -20,7 +20,7 @@ from covstudy.analysis.screening.questions import Question
 from covstudy.core.arrays import Flags, Floats, Indices
 from covstudy.core.tables import NOTE, QUESTION, Note, ResultTable, integer, interval, real
 from covstudy.stats.intervals import Interval, flagged_rate_interval
-from covstudy.stats.significance import Cells, clustered_test, ranks_and_ties, standing
+from covstudy.stats.significance import Cells, clustered_test, midranks, ranks_and_ties, standing
 
 N_FOLDS = 5
 N_ROC_POINTS = 101
@@ -143,10 +143,12 @@ def _folds(question: Question, seed: int) -> Indices:
 def _auc(probability: Floats, question: Question, fold: Indices) -> Interval:
     # Pairs are compared within a fold only. A fold with many failures leaves few to train on and
     # gets low probabilities, so pooling the folds would score a useless model below 0.5.
-    in_b, place = ~question.in_a, standing(probability, fold)
-    folds = [fold == number for number in range(N_FOLDS)]
-    aucs = [0.5 + place[own & in_b].mean() - place[own & ~in_b].mean() for own in folds]
-    auc = float(np.average(aucs, weights=[in_b[own].sum() for own in folds]))
+    in_b, aucs, weights = ~question.in_a, [], []
+    for own in (fold == number for number in range(N_FOLDS)):
+        ranks, is_b = midranks(probability[None, own])[0], in_b[own]
+        aucs.append(0.5 + (ranks[is_b].mean() - ranks[~is_b].mean()) / len(ranks))
+        weights.append(is_b.sum())
+    auc, place = float(np.average(aucs, weights=weights)), standing(probability, fold)
     cells = Cells(in_b, question.subject)
     test = clustered_test(*ranks_and_ties(place[None, cells.order]), cells)
     # The test's interval is symmetric, but either end may have been cut at 0 or 1.
