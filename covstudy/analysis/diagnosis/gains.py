@@ -21,6 +21,7 @@ from covstudy.stats.intervals import (
     TAIL,
     Interval,
     per_person_interval,
+    per_person_weight,
     t_quantile,
     with_chance_of_threshold,
 )
@@ -94,7 +95,7 @@ class Rejections:
         if np.isnan(rate.value):
             return Left(left, as_before, rate, (), np.full(self.draws.shape[1], np.nan))
         # The pairs that are left are weighed anew, so that each person still counts once.
-        weight = 1 / np.bincount(subject)[subject]
+        weight = per_person_weight(np.bincount(subject))[subject]
         if halves:
             events, ends = np.zeros(self.draws.shape[1]), []
             for number, (impostors, fmr) in enumerate(halves):
@@ -119,7 +120,7 @@ class Rejections:
         start = first.as_before if first is self.before else first.rate
         gain, differences = start.value - second.rate.value, first.resampled - second.resampled
         differences = differences[~np.isnan(differences)]
-        n_people = min(len(np.unique(self._subject[own.pairs])) for own in (first, second))
+        n_people = min(self.n_people(first), self.n_people(second))
         if min(n_people, len(differences)) < 2:
             return Interval(gain)
         # Resampling cannot vary a few pairs that happen all to succeed, but chance can.
@@ -127,6 +128,10 @@ class Rejections:
         at_random = start.value * (1 - start.value) * (1 / min(sizes) - 1 / max(sizes))
         margin = t_quantile(n_people - 1, alpha) * np.sqrt(max(differences.var(ddof=1), at_random))
         return Interval(gain, max(gain - margin, -1), min(gain + margin, 1))
+
+    def n_people(self, left: Left) -> int:
+        """Count those who keep a pair."""
+        return len(np.unique(self._subject[left.pairs]))
 
     @cached_property
     def _subject(self) -> Indices:
@@ -155,8 +160,7 @@ class Rejections:
         if failed is None:
             return Interval()
         subject = self._subject[left]
-        events, trials = np.bincount(subject, failed[left]), np.bincount(subject)
-        return per_person_interval(events.astype(float), trials.astype(float))
+        return per_person_interval(np.bincount(subject, failed[left]), np.bincount(subject))
 
 
 def halves_at(

@@ -15,6 +15,7 @@ from covstudy.analysis.diagnosis.risk import RiskModel
 from covstudy.analysis.diagnosis.turned_away import (
     CHECK,
     REJECTED_GROUPS,
+    Groups,
     darkest_ratio,
     rejected_groups,
 )
@@ -81,6 +82,10 @@ QUALITY_CHECKS = ResultTable(
         text("rejects", "Which end goes: `high` or `low`."),
         real("cut", "An image goes if its value is beyond this."),
         *_EFFECT,
+        real(
+            "share_unpaired",
+            "The share of `subjects` who keep no pair, and count in no rate after.",
+        ),
         interval("after_at_equal_fmr", "With it set anew on the kept images.", optional=True),
         real("threshold", "That new threshold as a distance, if there is one half.", optional=True),
         interval("gain", "`before` less the rate at an equal FMR, or else less `after`."),
@@ -108,7 +113,7 @@ def quality_tables(
     rejections: Rejections,
     risk: RiskModel | None,
     columns: Sequence[Check],
-    levels: pd.DataFrame,
+    groups: Groups,
     *,
     share: float,
     alpha: float,
@@ -134,7 +139,7 @@ def quality_tables(
         QUALITY_CHECKS: rows,
         QUALITY_CURVES: [row for own in trials for row in _curve(rejections, own.check, share)],
         REJECTED_GROUPS: [
-            row for own in trials for row in _groups(rejections, own, levels, share, alpha)
+            row for own in trials for row in _groups(rejections, own, groups, share, alpha)
         ],
     }
 
@@ -182,6 +187,7 @@ def _row(
         "check": check.name,
         "rejects": "high" if check.end == HIGH else "low",
         "cut": check.cut(share),
+        "share_unpaired": 1 - rejections.n_people(left) / rejections.n_people(rejections.before),
         "gain": Interval(),
         "verdict": verdict,
     }
@@ -232,13 +238,12 @@ def _curve(rejections: Rejections, check: Check, share: float) -> Iterator[dict[
 
 
 def _groups(
-    rejections: Rejections, trial: Trial, levels: pd.DataFrame, share: float, alpha: float
+    rejections: Rejections, trial: Trial, groups: Groups, share: float, alpha: float
 ) -> Iterator[dict[str, Any]]:
     check, rejected = trial.check, trial.rejected
     if check.name != MODEL_CHECK:  # Its very rule can be counted, whatever the folds made of it.
         rejected = check.badness > cut_for(check.badness, share)
-        levels = levels.drop(columns=check.name, errors="ignore")
-    for row in (
-        rejected_groups(levels, rejections.photos, rejected, alpha) if rejected.any() else ()
-    ):
-        yield row | {"check": check.name}
+        groups = groups.without(check.name)
+    if rejected.any():
+        for row in rejected_groups(groups, rejections.photos, rejected, alpha):
+            yield row | {"check": check.name}

@@ -81,6 +81,13 @@ def test_the_rates_are_those_of_a_study_of_the_kept_images(blurred):
     assert list(curve["rate"][[0, 0.2]]) == approx([before, literal_rate(vectors, kept)[0]])
 
 
+def test_those_who_keep_fewer_than_two_images_are_counted_as_unpaired(blurred):
+    table, _, _, checks, _ = blurred
+    kept = (-table["blur"] >= checks["cut"]["sharpness"]).to_numpy().reshape(-1, 4).sum(axis=1)
+
+    assert 0 < checks["share_unpaired"]["sharpness"] == approx(np.mean(kept < 2))
+
+
 def test_the_one_cause_is_recommended_over_the_model_and_the_harmless_are_not(blurred):
     *_, study, checks, said = blurred
 
@@ -285,3 +292,36 @@ def test_degenerate_studies_get_notes_and_no_figures(fault):
 def test_what_is_no_check_is_refused(blurred, options, message):
     with pytest.raises(InputError, match=message):
         covstudy.diagnose(blurred[2], **options)
+
+
+def test_two_columns_are_crossed_among_those_turned_away_only_on_request():
+    table, vectors = draw("blur", people=40)
+    table["site"] = np.where(np.arange(160) < 80, "east", "west")
+    plain, asked = (studied(table, vectors, cross=cross) for cross in (None, "sex,site"))
+
+    for study, is_crossed in ((plain, False), (asked, True)):
+        again = covstudy.diagnose(covstudy.analyze(study, fmr=0.01), quality="blur", jobs=1)
+        assert "sex × site" in set(again.tables["groups"]["column"])
+        assert ("sex × site" in set(again.tables["rejected_groups"]["column"])) == is_crossed
+
+
+def test_the_people_whom_the_new_rate_leaves_out_are_told_from_one_in_a_hundred():
+    study = studied(*draw("blur"))
+
+    few, said_of_few = diagnosed(study, quality="blur")
+    many, said = diagnosed(study, quality="blur", reject=0.3)
+
+    assert few["share_unpaired"]["blur"] < 0.01 and "leaves out" not in said_of_few
+    share = many.query("verdict == 'recommended'")["share_unpaired"].item()
+    assert f"leaves out the {share:.0%} of people who lose all their pairs" in said
+
+
+def test_an_age_that_differs_between_photos_is_no_check_and_makes_none():
+    table, vectors = draw("blur", people=60)
+    study = studied(table[["image"]].assign(age=40 + 10 * table["blur"]), vectors)
+
+    with pytest.raises(InputError, match="that column describes people"):
+        covstudy.diagnose(study, quality="age")
+    checks, said = diagnosed(study)
+
+    assert checks.empty and "Reject" not in said + study.html()
