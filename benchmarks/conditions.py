@@ -15,9 +15,10 @@ import pandas as pd
 from numpy.random import Generator
 
 import covstudy
-from benchmarks.planted import WITH_CAUSE, WITHOUT_CAUSE, Photos, found_in, shares_named
+from benchmarks.planted import WITH_CAUSE, WITHOUT_CAUSE, Columns, Photos, found_in, shares_named
 from covstudy.analysis.conditions.results import limit_of
 from covstudy.analysis.screening.questions import Failure, Question
+from covstudy.core.arrays import Floats
 
 
 def saving_and_truth(
@@ -33,7 +34,23 @@ def saving_and_truth(
     blur = photos.normal() + 0.5 * mask
     bare = photos.chance() + hard[photos.pairs[0]] + 0.8 * photos.worse(blur)
     masked = bare + size * photos.worse(mask)
-    pairs = photos.mated({"mask": mask, "blur": blur}, {"m": masked}, 0.1)
+    return _said_and_true(photos, {"mask": mask, "blur": blur}, bare, masked)
+
+
+def saving_with_one_reference(rng: Generator) -> tuple[float, float]:
+    """Each photo meets only its person's first, and two masks are worse than one."""
+    photos = Photos(rng, 1500, rng.geometric(0.4, 1500) + 1)
+    is_first = np.diff(photos.subject, prepend=-1) > 0
+    probes = np.flatnonzero(~is_first)
+    photos.pairs = probes, np.flatnonzero(is_first)[photos.subject[probes]]
+    mask, bare = 1.0 * (photos.normal() > 1.1), photos.chance()
+    return _said_and_true(photos, {"mask": mask}, bare, bare + 2 * mask[[*photos.pairs]].sum(0))
+
+
+def _said_and_true(
+    photos: Photos, columns: Columns, bare: Floats, masked: Floats
+) -> tuple[float, float]:
+    pairs = photos.mated(columns, {"m": masked}, 0.1)
     question, would_fail = Failure.of(pairs, "m"), bare > np.quantile(masked, 0.9)
     base = question.base()
     truth = 1 - (base.weight @ would_fail) / (base.weight @ ~base.in_a)
@@ -44,6 +61,8 @@ SAVINGS: dict[str, Callable[[Generator], tuple[float, float]]] = {
     "a strong cause": saving_and_truth,
     "a weak cause": partial(saving_and_truth, size=1),
     "commoner among hard people": partial(saving_and_truth, of_hard_people=0.7),
+    "commoner among easy people": partial(saving_and_truth, of_hard_people=-0.7),
+    "one reference a person": saving_with_one_reference,
     "unequal numbers of photos": partial(saving_and_truth, uneven=True),
     "harmless, but commoner among hard people": partial(saving_and_truth, size=0, of_hard_people=1),
 }

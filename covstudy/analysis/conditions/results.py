@@ -59,7 +59,9 @@ def conditions(
         within = verdict_within(share > 0, p_within, ALPHA / len(tests.columns))
         is_avoidable = within == "holds" and question.has_savings
         is_avoidable = is_avoidable and not question.features.is_personal(test.limit.predictor)
-        saving = row["share_of_failures"] * min(share, 1) if is_avoidable else np.nan
+        # The share within subjects is noisy, so it may promise no more than the two rates allow.
+        share = min(share, 1 - row["rate_elsewhere"] / row["rate"].value)
+        saving = row["share_of_failures"] * share if is_avoidable and share > 0 else np.nan
         rows.append(
             (row["share_of_failures"] * test.excess, row | {"within": within, "saving": saving})
         )
@@ -114,6 +116,8 @@ def _share_due(
     """Return the share of a condition's events that its difference within subjects accounts for.
 
     That difference is taken beside the other columns and its own other row, and gives the p-value.
+    It is set against the rate of the subjects who show it, by Mantel and Haenszel's weights.
+    Those who meet the condition in all their pairs may fail far more, and say nothing of it.
     """
     if len(question.subjects) > 1:  # A pair of two people lies within no subject.
         return np.nan, np.nan
@@ -128,4 +132,7 @@ def _share_due(
     difference, p = difference_within(
         met, outcome, np.concatenate(terms, dtype=np.float32), question.subject
     )
-    return difference / outcome[met].mean(), p
+    share_met = np.bincount(question.subject, met) / np.bincount(question.subject)
+    weight = met * (1 - share_met[question.subject])
+    events = weight @ outcome
+    return difference * weight.sum() / events if events else np.nan, p

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import integrate, stats
+from statsmodels.stats.contingency_tables import StratifiedTable
 
 import covstudy
 from benchmarks.conditions import SAVINGS, on_other_people, savings
@@ -69,6 +70,23 @@ def test_a_saving_is_the_difference_within_subjects_over_all_failures():
     found = found_in(rows_of_table({"flag": 1.0 * flag}, failed, subject))
     difference = failed[flag].mean() - failed[~flag].mean()  # Each subject has a quarter flagged.
     assert found["saving"].item() == approx(difference * flag.sum() / failed.sum())
+
+
+@pytest.mark.parametrize("always", [0.7, 0.15])
+def test_a_saving_is_by_mantel_and_haenszels_ratio_unless_the_two_rates_allow_less(always):
+    """A third of the people are always flagged, and fail far more or far less for it."""
+    rng, subject = np.random.default_rng(0), np.arange(6000) // 20
+    is_fixed = subject % 3 == 0
+    flag = is_fixed | (rng.random(6000) < 0.3)
+    failed = rng.random(6000) < np.where(is_fixed, always, 0.05 + 0.25 * flag)
+    own = (pd.crosstab(~flag[subject == n], ~failed[subject == n]) for n in range(300) if n % 3)
+    tables = [table.reindex(index=[False, True], columns=[False, True]).fillna(0) for table in own]
+    within = StratifiedTable([table.to_numpy() for table in tables]).riskratio_pooled
+    overall = failed[flag].mean() / failed[~flag].mean()
+    assert (within < overall) == (always > 0.3)
+    found = found_in(rows_of_table({"flag": 1.0 * flag}, failed, subject))
+    expected = flag[failed].mean() * (1 - 1 / min(within, overall))
+    assert found["saving"].item() == approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", [name for name in SAVINGS if name != HARMLESS])
