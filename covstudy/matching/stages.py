@@ -184,6 +184,9 @@ def fused(setup: Setup, measured: Measurements) -> tuple[Setup, Measurements]:
         if matcher.fusion == MEAN:
             matchers[number], dataset = matcher.with_means(dataset)
     with_faces = any(matcher.is_trained and matcher.fusion == MEAN for matcher in matchers)
+    # Its thumbnail must be cut from the image whose eyes it gets.
+    first = dataset.photos.images["file"].iloc[templates.members.first(measured.usable)]
+    dataset = replace(dataset, images=dataset.images.assign(file=first.reset_index(drop=True)))
     measured = pooled_measurements(templates.members, measured, with_faces)
     return replace(setup, dataset=dataset, matchers=matchers), measured
 

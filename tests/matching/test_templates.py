@@ -265,3 +265,14 @@ def test_predict_takes_a_new_photo_as_a_template_of_one(drawn, tmp_path):
     Image.open(drawn / "s01/1.png").rotate(3).save(tmp_path / "new.png")
 
     assert 0 < covstudy.predict(study, tmp_path / "new.png")["m.risk"].item() < 1
+
+
+def test_a_templates_thumbnail_is_of_its_first_usable_image(drawn, listing):
+    source = listing.assign(visit=listing.index // 2)
+    missing = source[::6].assign(path=lambda rows: "missing/" + rows["path"])  # These sort first.
+    options = {"images": drawn, "templates": "visit", "faces": True, "matcher": "pca-euclidean"}
+
+    found = covstudy.run(pd.concat([missing, source]), **options).documents["thumbnails"]
+
+    assert any(int(name) % 3 == 0 for name in found)
+    assert all(found.values())
