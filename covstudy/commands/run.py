@@ -31,7 +31,6 @@ from covstudy.matching.models.options import users_models
 from covstudy.matching.models.running import start_models
 from covstudy.matching.protocol_tables import input_tables, protocol_tables
 from covstudy.matching.record import record
-from covstudy.matching.scores.coverage import count_left_out
 from covstudy.matching.stages import Setup, embed, fused, measure, read_setup, taking_part
 from covstudy.matching.training import ReadyMatchers, get_ready
 from covstudy.parallel.workers import start
@@ -127,12 +126,11 @@ def run(
     recipe = with_frames(recipe, frames_of(matchers))
 
     with start(jobs, scheduler, quiet) as workers, start_models(models, "run", source) as running:
-        given = read_setup(source, reading, matchers, train, lists, fuse)
-        given = _with_metadata(given, metadata, recipe)
-        analysis = analysis.crossing(given.dataset.metadata)
-        setup = taking_part(given, probes, gallery, lists.pairs)
-        n_left_out = count_left_out(given.dataset, setup.dataset, given.matchers)
-        del matchers, given  # Their scores or vectors may be replaced, and can be large.
+        setup = read_setup(source, reading, matchers, train, lists, fuse)
+        del matchers  # Their scores or vectors may have been replaced, and can be large.
+        setup = _with_metadata(setup, metadata, recipe)
+        analysis = analysis.crossing(setup.dataset.metadata)
+        setup = taking_part(setup, probes, gallery, lists.pairs)
         setup, measured = measure(setup, recipe, workers)
         setup = embed(setup, measured, running, workers).noting(*running.stop())
         setup, measured = fused(setup, measured)
@@ -143,7 +141,7 @@ def run(
 
         about = record("run", ready)
         about["settings"] |= criterion.setting
-        about["counts"]["left_out"] = n_left_out
+        about["counts"]["left_out"] = setup.n_left_out
         table, about["measured"] = images_table(setup.dataset, measured)
         about["metadata"] = list(setup.dataset.metadata)
         tables = {"images": table} | input_tables(setup.dataset)

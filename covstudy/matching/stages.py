@@ -41,12 +41,16 @@ from covstudy.parallel.workers import Workers
 
 @dataclass(frozen=True)
 class Setup:
-    """What a study is made of: its images, its matchers, and any other set that they train on."""
+    """What a study is made of: its images, its matchers, and any other set that they train on.
+
+    `n_left_out` counts the images that were meant to take part, and that no matcher knows.
+    """
 
     reading: Reading
     dataset: Dataset
     matchers: Sequence[Matcher]
     training: Dataset | None
+    n_left_out: int = 0
 
     def noting(self, *notes: str) -> Self:
         return replace(self, dataset=self.dataset.noting(*notes))
@@ -118,11 +122,14 @@ def taking_part(
             f"No image of {dataset.name} is known to every matcher and list. Check that they "
             "describe the same images."
         )
-    dataset = dataset.take(has_role & known_to_any(dataset, matchers))
+    is_known = known_to_any(dataset, matchers)
+    left_out = dataset.images["image"][has_role & ~is_known & ~dataset.marked("imageless", False)]
+    dataset = dataset.take(has_role & is_known)
+    n_left_out = len(left_out) if pairs is None else int((listed_rows(dataset) < 0).sum())
     refuse_cut_lists(dataset, matchers)
     if dataset.has_file.any():  # Measuring them is slow, so refuse first.
         whole_protocol(dataset, matchers)
-    return replace(setup, dataset=dataset)
+    return replace(setup, dataset=dataset, n_left_out=n_left_out)
 
 
 def with_role(

@@ -386,3 +386,13 @@ def test_probes_without_a_mate_are_counted(people):
     study = covstudy.run(embeddings={"m": them.embeddings}, gallery=list(them.names[:60:6]))
     assert len(study.pairs) == 50
     assert "Of the 62 probes, 12 are compared with no image of their own" in study.html()
+
+
+def test_an_image_outside_both_lists_is_not_said_to_lack_a_score(people, drawn):
+    them = people()
+    embeddings = {"m": (them.names[1:48], them.vectors[1:48])}
+    lists = {"probes": list(them.names[:48:2]), "gallery": list(them.names[1:48:2])}
+
+    study = covstudy.run(drawn / "faces.csv", embeddings=embeddings, fmr=0.1, **lists)
+
+    assert study.about["counts"]["left_out"] == 1

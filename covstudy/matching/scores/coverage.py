@@ -12,7 +12,7 @@ import numpy as np
 from covstudy.core.arrays import Flags
 from covstudy.core.errors import InputError
 from covstudy.inputs import Dataset
-from covstudy.inputs.pair_lists import listed_keys, listed_rows
+from covstudy.inputs.pair_lists import listed_keys
 from covstudy.matching.matchers import Matcher
 from covstudy.matching.protocol import Keys, Protocol
 from covstudy.matching.scores.cut_lists import ScoreSample, looks_cut
@@ -26,13 +26,6 @@ def known_to_any(dataset: Dataset, matchers: Sequence[Matcher]) -> Flags:
     if len(lists) < len(matchers):  # Only a list can compare with an enrolled model.
         known &= ~dataset.marked("imageless", False)
     return np.asarray(known) if matchers else np.ones(len(dataset), bool)
-
-
-def count_left_out(given: Dataset, studied: Dataset, matchers: Sequence[Matcher]) -> int:
-    """Count the images that were meant to take part, and that no matcher knows."""
-    if studied.listed is None:
-        return int((~known_to_any(given, matchers) & ~given.marked("imageless", False)).sum())
-    return int((listed_rows(studied) < 0).sum())
 
 
 def listed_by_any(dataset: Dataset, matchers: Sequence[Matcher]) -> tuple[Keys | None, bool]:
