@@ -110,7 +110,9 @@ def _with_more_metadata(study: Study, sources: a.TableSources) -> Study:
     marks = {"imageless": study.arrays["is_imageless"]} if study.arrays else {}
     dataset = Dataset(about["source"], images, images[about["metadata"]], marks=marks)
     if "members" in tables:
-        dataset = replace(dataset, templates=Templates.stored(images, tables["members"]))
+        dataset = replace(
+            dataset, templates=Templates.stored(images, tables["members"]), unit="template"
+        )
     dataset = with_metadata(dataset, sources, BUILT_IN, about["measured"])
     parts = [
         images.drop(columns=[*about["metadata"], *about["measured"]]),

@@ -13,7 +13,7 @@ from covstudy.imagestats.describe.siglip import MODEL, load_siglip
 from covstudy.imagestats.describe.traits import margins, traits_with
 from covstudy.imagestats.measurements import measure_images
 from covstudy.imagestats.recipes import make_recipe
-from covstudy.imagestats.unusable import with_skipped
+from covstudy.imagestats.unusable import note_on_eyes, with_skipped
 from covstudy.inputs import EYE_COLUMNS, Reading, read_dataset
 from covstudy.inputs.shortening import with_short_names
 from covstudy.parallel.workers import start
@@ -54,7 +54,10 @@ def describe(
 
     with load_siglip(quiet) as model, start(jobs, None, quiet) as workers:
         measured = measure_images(dataset, recipe, workers, keep_copies=True)
-        for note in with_skipped(dataset, measured, named=20).notes:
+        for note in (
+            *with_skipped(dataset, measured, named=20).notes,
+            *note_on_eyes(dataset, measured),
+        ):
             log.warning(note)
         listing = dataset.images[measured.usable].reset_index(drop=True)
         positions = measured.eyes.loc[measured.usable, EYE_COLUMNS].to_numpy()

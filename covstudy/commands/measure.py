@@ -8,7 +8,7 @@ from covstudy.commands.keywords import documented
 from covstudy.core import arguments as a
 from covstudy.imagestats.measurements import images_table, measure_images
 from covstudy.imagestats.recipes import BUILT_IN, make_recipe, measured_names
-from covstudy.imagestats.unusable import with_skipped
+from covstudy.imagestats.unusable import note_on_eyes, with_skipped
 from covstudy.inputs import Reading, read_dataset, with_metadata
 from covstudy.inputs.shortening import with_short_names
 from covstudy.parallel.workers import start
@@ -36,7 +36,7 @@ def measure(
     scheduler: str | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Return the table of `images.csv` alone. Joins and unusable images are logged as warnings."""
+    """Return the table of `images.csv` alone. Unmatched names and unusable images are logged."""
     reading = Reading(images, subject_pattern, exclude, eyes)
     recipe = make_recipe(reading, aligned, pixels, None, predictors, detector=detector)
     check_table_file(out, [source, eyes, metadata])
@@ -44,7 +44,10 @@ def measure(
         dataset = read_dataset(source, reading)
         dataset = with_metadata(dataset, metadata, BUILT_IN, measured_names(dataset, recipe))
         measured = measure_images(dataset, recipe, workers)
-    for note in with_skipped(dataset, measured, named=20).notes:
+    for note in (
+        *with_skipped(dataset, measured, named=20).notes,
+        *note_on_eyes(dataset, measured),
+    ):
         log.warning(note)
     table, _ = images_table(dataset.take(measured.usable), measured.take(measured.usable))
     table = with_short_names(table)

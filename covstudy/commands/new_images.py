@@ -126,7 +126,7 @@ def _refuse_our_namesakes(new: Dataset, study: Study, studied: pd.DataFrame, giv
     if not (own := [name for name in study.about.get("namesakes", ()) if name in studied]):
         return
     sources = map(a.expand_path, a.as_list(given.metadata))
-    for table in (new.metadata, *(inputs.read_metadata(s, new.images)[0] for s in sources)):
+    for table in (new.metadata, *(inputs.read_metadata(s, new)[0] for s in sources)):
         columns = list(table)
         if POSE[0] in columns and columns[columns.index(POSE[0]) :][: len(POSE)] == POSE:
             raise InputError(

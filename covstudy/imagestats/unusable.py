@@ -1,4 +1,4 @@
-"""List the images that could not be measured, or stop if they are too many."""
+"""Tell of the images that were not measured as asked, or stop if too many are unusable."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from covstudy.imagestats.measurements import Measurements
 from covstudy.imagestats.opening import Problem
 from covstudy.inputs import Dataset, shareable
 from covstudy.inputs.dataset import SKIPPED
-from covstudy.inputs.names import is_image, stem
+from covstudy.inputs.names import counted, is_image, stem
 
 MAX_UNUSABLE_SHARE = 0.2
 REMEDIES = {
@@ -49,8 +49,8 @@ def with_skipped(
         commonest = Problem(int(np.bincount(measured.problem[unusable]).argmax()))
         image, reason = skipped[measured.problem[unusable] == commonest].iloc[0]
         raise InputError(
-            f"{len(skipped):,} of the {n_files:,} images of {dataset.name} are unusable, which is "
-            f"more than {MAX_UNUSABLE_SHARE:.0%}. For example {image}: {reason}. "
+            f"{len(skipped):,} of the {n_files:,} {dataset.unit}s of {dataset.name} are unusable, "
+            f"which is more than {MAX_UNUSABLE_SHARE:.0%}. For example {image}: {reason}. "
             f"{REMEDIES[commonest]}"
         )
     kinds = [Problem(problem).name.lower() for problem in measured.problem[unusable]]
@@ -58,12 +58,23 @@ def with_skipped(
     if skipped.empty:
         return dataset
     examples = [f"{shareable(image, 2)} ({reason})" for image, reason in skipped.to_numpy()]
-    count = "1 image is" if len(skipped) == 1 else f"{len(skipped):,} images are"
+    count = f"1 {dataset.unit} is" if len(skipped) == 1 else f"{len(skipped):,} {dataset.unit}s are"
     if (measured.problem == Problem.NEEDS_HEIC).any():
         more = f"{more} {REMEDIES[Problem.NEEDS_HEIC]}".strip()
     return dataset.noting(
         f"{count} unusable: {some(examples, named, quoted=False)}. {more}".strip()
     )
+
+
+def note_on_eyes(dataset: Dataset, measured: Measurements) -> list[str]:
+    """Note the usable images that have no eyes given, if others have."""
+    is_given = dataset.images["left_x"].notna().to_numpy()
+    is_lacking = ~is_given & measured.usable & ~dataset.marked("imageless", False)
+    if measured.recipe.aligned or not is_given.any() or not is_lacking.any():
+        return []
+    fate = "They were detected." if dataset.has_file.any() else "What needs them is missing there."
+    lacking = counted(dataset.images["image"][is_lacking], dataset.unit)
+    return [f"No eyes are given for {lacking}. {fate}"]
 
 
 def _count_measured_elsewhere(skipped: pd.Series, measured: pd.Series) -> int:

@@ -12,7 +12,6 @@ from covstudy.inputs.joins import (
     read_dataset,
     read_training_set,
     with_eyes,
-    with_list,
     with_metadata,
 )
 from covstudy.inputs.landmarks.reader import (
@@ -52,6 +51,5 @@ __all__ = [
     "read_training_set",
     "shareable",
     "with_eyes",
-    "with_list",
     "with_metadata",
 ]

@@ -12,8 +12,8 @@ from covstudy.core.arrays import Flags, Indices
 from covstudy.core.tables import ResultTable, text
 from covstudy.inputs.columns import without_unused_levels
 from covstudy.inputs.landmarks.reader import LANDMARK_COLUMNS
-from covstudy.inputs.members import MEDIA_COLUMNS, Members
-from covstudy.inputs.names import Join, Names, match_names
+from covstudy.inputs.members import MEDIA_COLUMNS, MEMBER, Members
+from covstudy.inputs.names import Names, match_names
 from covstudy.inputs.scores.comparisons import PairList
 from covstudy.inputs.tables.table import plain
 
@@ -42,9 +42,10 @@ class Dataset:
     entries : mapping of matcher name to ndarray
         Where each image stands in that matcher's file, or -1.
     marks : mapping of name to ndarray
-        Flags by role: "probe", "gallery", and "imageless" for names that are no image.
+        Flags by role: "probe", "gallery", "member" of a template, and "imageless" for names that
+        are no image.
     notes : tuple of str
-        The audit of each join, and whatever else a reader must know of the inputs.
+        What a reader must know of the inputs, such as the names that matched nothing.
     skipped : DataFrame
         Each `image` that was found unusable, with the `reason`. It may have left the other tables.
     listed : PairList or None
@@ -54,6 +55,8 @@ class Dataset:
     templates : Templates or None
         If it is given, each row here is a template, with the `file` and landmarks of one image.
         Images that are in none stay until the first `take`, so that joins still find them.
+    unit : str
+        What a note calls one row. The report of a study of templates means those by "image".
     """
 
     name: str
@@ -66,6 +69,7 @@ class Dataset:
     listed: PairList | None = None
     names_subjects: bool = True
     templates: "Templates | None" = None
+    unit: str = "image"
 
     def __len__(self) -> int:
         return len(self.images)
@@ -91,9 +95,10 @@ class Dataset:
     def marked(self, role: str, default: bool) -> Flags:
         return self.marks.get(role, np.full(len(self), default))
 
-    def locate(self, names: Names, what: str) -> tuple[Indices, Join]:
-        """Return each name's row or -1, and the audit. `what` names the file."""
-        return match_names(names, self.images["image"], what, are_templates=bool(self.templates))
+    def locate(self, names: Names, what: str) -> tuple[Indices, list[str]]:
+        """Return each name's row or -1, and a note if some have none. `what` names the file."""
+        ours = self.images["image"]
+        return match_names(names, ours, what, self.unit, are_templates=bool(self.templates))
 
     def take(self, kept: Flags) -> Self:
         if kept.all() and not self.templates:
@@ -107,8 +112,8 @@ class Dataset:
             marks={role: flags[kept] for role, flags in self.marks.items()},
         )
 
-    def noting(self, *notes: object) -> Self:
-        return replace(self, notes=(*self.notes, *map(str, notes)))
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
 
 
 @dataclass(frozen=True)
@@ -126,9 +131,8 @@ class Templates:
         image, names = pd.factorize(members["image"], sort=True)
         subject = rows["subject"].to_numpy()[template[np.unique(image, return_index=True)[1]]]
         images = pd.DataFrame({"image": names, "subject": subject})
-        return cls(
-            Members.of(template, image, np.full(len(image), -1)), Dataset("", images, images[[]])
-        )
+        members_of = Members.of(template, image, np.full(len(image), -1))
+        return cls(members_of, Dataset("", images, images[[]], unit=MEMBER))
 
     def take(self, kept: Flags) -> Self:
         """Keep these templates, and the images that they have."""

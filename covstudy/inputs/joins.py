@@ -10,7 +10,6 @@ import pandas as pd
 
 from covstudy.core.arguments import (
     EyeSource,
-    ImageList,
     ImageSource,
     Location,
     Strings,
@@ -27,12 +26,13 @@ from covstudy.inputs.columns import with_distinct_names, without_unused_levels
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings
 from covstudy.inputs.landmarks.reader import EYE_COLUMNS, LANDMARK_COLUMNS, one_position, read_eyes
-from covstudy.inputs.metadata import read_metadata, read_metadata_of_templates
+from covstudy.inputs.members import MEMBER
+from covstudy.inputs.metadata import read_metadata
 from covstudy.inputs.names import UNMATCHED, NameIndex
 from covstudy.inputs.scores.comparisons import PairList, Scores
 from covstudy.inputs.scores.labels import check_labels
 from covstudy.inputs.scores.reader import read_pair_list
-from covstudy.inputs.sources import dataset_from_names, read_image_list, read_source, tables_in
+from covstudy.inputs.sources import dataset_from_names, read_source, tables_in
 from covstudy.inputs.stated_subjects import StatedSubjects
 from covstudy.inputs.subjects import check_spellings
 from covstudy.inputs.tables.reader import PathOrFrame
@@ -106,6 +106,7 @@ def read_dataset(
         stated = StatedSubjects([*files.values()], lists.metadata, lists.templates, others)
     naming: list[_NamesImages] = [*files.values(), *filter(None, [lists.templates])]
     dataset = _read_images(source, reading, naming, stated)
+    dataset = replace(dataset, unit=MEMBER) if lists.templates else dataset
     dataset = _with_files(dataset, files, reading, first_is_the_source=source is None)
     _check_subjects(dataset)  # Only now: each matcher's file may add some.
     dataset = with_eyes(dataset, reading.eyes)
@@ -144,23 +145,22 @@ def read_training_set(source: ImageSource, reading: Reading, tested: Dataset) ->
     def identity(file: object) -> object:
         return realpath(file) if isinstance(file, str) else id(file)
 
-    training = _read_images(source, reading, [], None)
+    training = replace(_read_images(source, reading, [], None), unit="file")
     _check_subjects(training)
     try:
-        joined = with_eyes(training, reading.eyes)
+        images = with_eyes(training, reading.eyes).images  # Its notes would be on SOURCE's names.
     except InputError:  # The file was read for SOURCE, so it merely names no training image.
         return training
     # One position for all images goes by no name, so no namesake can get the wrong one.
     if reading.eyes is None or one_position(expand_path(reading.eyes)) is not None:
-        return joined
+        return replace(training, images=images)
     files = dict(zip(tested.images["image"], tested.images["file"], strict=True))
     is_namesake = [
         name in files and identity(files[name]) != identity(file)
         for name, file in zip(training.images["image"], training.images["file"], strict=True)
     ]
-    images = joined.images.copy()
     images.loc[is_namesake, LANDMARK_COLUMNS] = training.images.loc[is_namesake, LANDMARK_COLUMNS]
-    return replace(joined, images=images)
+    return replace(training, images=images)
 
 
 def _check_subjects(dataset: Dataset) -> None:
@@ -199,7 +199,7 @@ def _with_further_images(dataset: Dataset, file: _NamesImages, rules: Mapping[st
         return dataset
     try:
         theirs = _images_named_in(file, rules)
-    except InputError:  # It does not say whose they are. The audit of its join names them.
+    except InputError:  # It does not say whose they are. The note on its join names them.
         return dataset
     names, subjects = theirs.images["image"], theirs.images["subject"]
     rows = NameIndex(dataset.images["image"]).locate(names)
@@ -228,19 +228,10 @@ def _images_named_in(file: _NamesImages, rules: Mapping[str, Any]) -> Dataset:
 def with_eyes(dataset: Dataset, source: EyeSource | None) -> Dataset:
     if source is None:
         return dataset
-    eyes, join = read_eyes(expand_path(source), dataset.images["image"])
+    eyes, notes = read_eyes(expand_path(source), dataset.images["image"], dataset.unit)
     given, images = np.isfinite(eyes).any(axis=1), dataset.images.copy()
     images.loc[given, LANDMARK_COLUMNS] = eyes[given]
-    dataset = replace(dataset, images=images)
-    return dataset.noting(join) if join else dataset
-
-
-def with_list(dataset: Dataset, role: str, source: ImageList) -> Dataset:
-    """Mark the images that a list names."""
-    names, are_templates = dataset.images["image"], bool(dataset.templates)
-    rows, join = read_image_list(expand_path(source), names, are_templates=are_templates)
-    flags = np.isin(np.arange(len(dataset)), rows)
-    return replace(dataset, marks={**dataset.marks, role: flags}).noting(join)
+    return replace(dataset, images=images).noting(*notes)
 
 
 def with_metadata(
@@ -259,12 +250,9 @@ def with_metadata(
     """
     tables = [dataset.metadata]
     for source in map(expand_path, as_list(sources)):
-        if dataset.templates:
-            table, join = read_metadata_of_templates(source, dataset.images, dataset.templates)
-        else:
-            table, join = read_metadata(source, dataset.images)
+        table, notes = read_metadata(source, dataset)
         tables.append(table.reset_index(drop=True))
-        dataset = dataset.noting(join)
+        dataset = dataset.noting(*notes)
     for number, table in enumerate(tables):
         if set(built_in) & set(table) in (set(built_in), {"EYE_DIST", "EYE_ANGLE"}):
             tables[number] = table.drop(columns=[*LANDMARK_COLUMNS, *measured], errors="ignore")
@@ -302,8 +290,8 @@ def _with_matcher(dataset: Dataset, name: str, file: MatcherFile, is_the_source:
     rows = NameIndex(dataset.images["image"]).locate(file.images, exactly=True)
     if not is_the_source and not (is_imageless.all() and (rows >= 0).any()):
         searched = is_imageless if is_imageless.all() else ~is_imageless
-        rows[searched], join = dataset.locate(file.images[searched], file.name)
-        dataset, rows = _with_imageless(dataset.noting(join), file, is_imageless, rows)
+        rows[searched], notes = dataset.locate(file.images[searched], file.name)
+        dataset, rows = _with_imageless(dataset.noting(*notes), file, is_imageless, rows)
     if dataset.entries and is_imageless.all():
         _check_made_up_names(dataset, file, rows)
     entry = np.full(len(dataset), -1)
@@ -337,8 +325,8 @@ def _with_imageless(
     links = pd.DataFrame({"theirs": file.subjects[rows >= 0], "ours": ours}).drop_duplicates()
     if links["theirs"].duplicated().any() or links["ours"].duplicated().any():
         dataset = dataset.noting(
-            f"{file.name} groups the images into subjects differently from {dataset.name}, "
-            "whose subjects are used."
+            f"{file.name} groups the {dataset.unit}s into subjects differently from "
+            f"{dataset.name}, whose subjects are used."
         )
     new = is_imageless & (rows < 0)
     if not new.any():

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from covstudy.core.arrays import Flags, Indices
 from covstudy.core.errors import MAX_PAIRS, refuse_beyond
@@ -14,6 +13,7 @@ from covstudy.core.tables import ResultTable, text
 TEMPLATE_COLUMNS = ("template", "templateid", "tid", "attempt", "attemptid")
 MEDIA_COLUMNS = ("media", "mediaid", "mid")
 IMAGE_COUNT = "IMAGES"  # The predictor that every template has.
+MEMBER = "member image"  # What notes call one, since the report then means a template by "image".
 MEMBERS = ResultTable(
     "members",
     "The images of each template, under `--templates`. In all other tables an image is a template.",
@@ -76,8 +76,5 @@ class Members:
 
     def table(self, templates: pd.Series, images: pd.Series) -> pd.DataFrame:
         """Return `members.csv`, given the names."""
-        sides: dict[str, NDArray] = {
-            "template": templates.array.take(self.template),
-            "image": images.array.take(self.image),
-        }
-        return MEMBERS.of(pd.DataFrame(sides))
+        template, image = templates.array.take(self.template), images.array.take(self.image)
+        return MEMBERS.of(pd.DataFrame({"template": template, "image": image}))

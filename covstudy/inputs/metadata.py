@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from covstudy.core.arrays import Flags
 from covstudy.core.errors import InputError, some
 from covstudy.inputs.columns import without_unused_levels
-from covstudy.inputs.dataset import Templates
+from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.directories import refuse_many_images
 from covstudy.inputs.members import TEMPLATE_COLUMNS
 from covstudy.inputs.names import (
     UNMATCHED,
-    Join,
     NameIndex,
     Names,
-    audit,
+    counted,
     first_rows,
     is_image,
+    note_on_unmatched,
     one_spelling,
 )
 from covstudy.inputs.shortening import known_names
@@ -64,28 +65,25 @@ class _JoinKey:
         return np.maximum(self.found, UNMATCHED)[self.coded.codes]
 
 
-def read_metadata(source: PathOrFrame, images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
-    """Return a table's covariates with a row for each of `Dataset.images`, and the audit."""
-    return _joined(_with_headings(source), images)
+def read_metadata(source: PathOrFrame, dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
+    """Return a table's covariates with a row for each of the dataset's, and notes on the join.
 
-
-def read_metadata_of_templates(
-    source: PathOrFrame, rows: pd.DataFrame, templates: Templates
-) -> tuple[pd.DataFrame, Join]:
-    """Like `read_metadata`. The table may be about the templates, their images or the subjects."""
-    table, images = _with_headings(source), templates.images.images
+    Where those are templates, the table may be about them, their images or the subjects.
+    """
+    table = _with_headings(source)
+    if not (templates := dataset.templates):
+        return _joined(table, dataset)
     key = table.find(*IMAGE_COLUMNS) or table.find(templates.column, *TEMPLATE_COLUMNS)
     own = {name: cells for name, cells in table.columns.items() if not templates.is_told_by(name)}
+    ours = dataset.images["image"], dataset.photos.images["image"]
     if key and (
         plain(key) not in IMAGE_COLUMNS
-        or names_templates(table.coded(key, required=False).names, rows["image"], images["image"])
+        or names_templates(table.coded(key, required=False).names, *ours)
     ):
         own = {"image": table.columns[key]} | {n: cells for n, cells in own.items() if n != key}
-        covariates, join = _joined(replace(table, columns=own), rows)
-        what = f"{table.name}, by column {key!r}"
-        return covariates, replace(join, what=what, unit="templates")
-    covariates, join = _joined(replace(table, columns=own), images)
-    return templates.members.pooled(covariates), join
+        return _joined(replace(table, columns=own), dataset)
+    covariates, notes = _joined(replace(table, columns=own), dataset.photos)
+    return templates.members.pooled(covariates), notes
 
 
 def _with_headings(source: PathOrFrame) -> Table:
@@ -104,8 +102,9 @@ def _with_headings(source: PathOrFrame) -> Table:
     return replace(table, columns=columns, has_header=True)
 
 
-def _joined(table: Table, images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
+def _joined(table: Table, dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
     refuse_many_images(len(table), table.where)
+    images = dataset.images
     subjects = CodedText.of(images["subject"].to_numpy())
     keys = list(_keys(table, images["image"], subjects.names))
     key = _choose(keys, table, images)
@@ -126,16 +125,26 @@ def _joined(table: Table, images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
     )
     row_keys: NDArray = np.arange(len(images)) if key.unit == "images" else subjects.codes
     aligned = covariates.iloc[rows[first]].set_axis(targets[first]).reindex(row_keys)
-    aligned = without_unused_levels(aligned)
-    filled = key.coded.names != ""
-    join = audit(
-        f"{table.name}, by " + (f"column {key.column!r}" if key.column else "its first column"),
-        key.coded.names[filled],
-        key.found[filled],
-        int((~np.isin(row_keys, targets)).sum()),
-        key.unit,
-    )
-    return aligned.set_axis(images.index), join
+    notes = _notes_on_join(table, key, dataset, np.isin(row_keys, targets))
+    return without_unused_levels(aligned).set_axis(images.index), notes
+
+
+def _notes_on_join(table: Table, key: _JoinKey, dataset: Dataset, has_row: Flags) -> list[str]:
+    """Note a key that was guessed, names that match nothing, and what the table lacks."""
+    is_lacking = ~has_row & dataset.marked("member", True)
+    if key.unit == "images":  # An enrolled model gets its values from its subject's images.
+        is_lacking &= ~dataset.marked("imageless", False)
+        unit, lacking = dataset.unit, dataset.images["image"][is_lacking]
+    else:
+        unit, lacking = "subject", dataset.images["subject"][is_lacking].unique()
+    notes, filled = [], key.coded.names != ""
+    if not key.is_named:
+        column = f"column {key.column!r}" if key.column else "first column"
+        notes.append(f"{table.name}: its {column} was taken to name the {unit}s.")
+    notes += note_on_unmatched(table.name, key.coded.names[filled], key.found[filled], unit)
+    if len(lacking):
+        notes.append(f"{table.name} has no row, and so no values, for {counted(lacking, unit)}.")
+    return notes
 
 
 def _keys(table: Table, images: Names, subjects: NDArray) -> Iterator[_JoinKey]:

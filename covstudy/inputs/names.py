@@ -1,8 +1,7 @@
-"""Matching the names in one file to the images of a study, and the audit of that join."""
+"""Matching the names in one file to the images of a study, and noting those that match none."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -38,39 +37,16 @@ UNMATCHED, AMBIGUOUS = -1, -2
 _TIERS = ([(False, False)], [(True, False), (False, True)], [(True, True)])
 
 
-@dataclass(frozen=True)
-class Join:
-    """How many of a file's distinct names were matched. Its text holds no absolute path."""
-
-    what: str
-    matched: int
-    total: int
-    images_without: int
-    examples: tuple[str, ...] = ()
-    ambiguous: int = 0
-    unit: str = "images"
-
-    def __str__(self) -> str:
-        text = f"{self.what}: {self.matched:,} of {self.total:,} names matched {self.unit}"
-        if self.images_without:
-            plural = "s" * (self.images_without > 1)
-            text += f", and {self.images_without:,} image{plural} got nothing"
-        if self.examples:
-            doubt = f" ({self.ambiguous:,} ambiguous)" if self.ambiguous else ""
-            text += f". Not matched{doubt}: {some(self.examples, 3)}"
-        return f"{text}."
-
-
 class NameIndex:
     """Finds images by their distinct names, in time linear in the number of names."""
 
     def __init__(self, images: Names) -> None:
-        self._images = as_arrow(images)
+        self._images = _as_arrow(images)
         self._tables: dict[tuple[bool, bool], dict[str, int]] = {}
 
     def locate(self, names: Iterable[str], *, exactly: bool = False) -> NDArray[np.intp]:
         """Return each distinct name's position, `UNMATCHED` or `AMBIGUOUS`."""
-        sought = as_arrow(names)
+        sought = _as_arrow(names)
         if sought.equals(self._images):
             return np.arange(len(sought))
         positions = (
@@ -115,23 +91,23 @@ class NameIndex:
         return self._tables[bare, tails]
 
 
-def as_arrow(names: Iterable[str]) -> pa.Array:
+def _as_arrow(names: Iterable[str]) -> pa.Array:
     given = names if isinstance(names, np.ndarray | pd.Series | pd.Index) else list(names)
     cells = pa.array(given, pa.large_string())
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def match_names(
-    names: Names, images: Names, what: str, *, are_templates: bool = False
-) -> tuple[NDArray[np.intp], Join]:
-    """Return each name's position in `images`, or -1, and the audit. `what` names the file.
+    names: Names, images: Names, what: str, unit: str = "image", *, are_templates: bool = False
+) -> tuple[NDArray[np.intp], list[str]]:
+    """Return each name's position in `images` or -1, and a note if some have none.
 
-    Templates go by their exact names, since the template 4 is not the image 4.jpg.
+    `what` names the file, and `unit` one of the `images`. Templates go by their exact names, since
+    the template 4 is not the image 4.jpg.
     """
     coded = CodedText.of([str(name) for name in np.asarray(names, dtype=object)])
     sought = [*map(one_spelling, coded.names)] if are_templates else coded.names
     found = NameIndex(images).locate(sought, exactly=are_templates)
-    unit = "template" if are_templates else "image"
     if not (found >= 0).any():
         doubt = " on its own" if (found == AMBIGUOUS).any() else ""
         remedy = "Name the images alike in both, with their folders."
@@ -140,16 +116,26 @@ def match_names(
             f"{unit}s are {some(images, 3)}. "
             f"{'Under --templates, a list names templates.' if are_templates else remedy}"
         )
-    join = audit(what, coded.names, found, len(images) - int((found >= 0).sum()), f"{unit}s")
-    return np.maximum(found, UNMATCHED)[coded.codes], join
+    notes = note_on_unmatched(what, coded.names, found, unit)
+    return np.maximum(found, UNMATCHED)[coded.codes], notes
 
 
-def audit(
-    what: str, names: NDArray, found: NDArray, images_without: int, unit: str = "images"
-) -> Join:
-    examples = tuple(shareable(name) for name in sorted(names[found < 0]))
-    matched, ambiguous = int((found >= 0).sum()), int((found == AMBIGUOUS).sum())
-    return Join(shareable(what), matched, len(names), images_without, examples, ambiguous, unit)
+def note_on_unmatched(what: str, names: NDArray, found: NDArray, unit: str) -> list[str]:
+    """Note those of a file's distinct names that `NameIndex.locate` did not find."""
+    if not (unmatched := [shareable(name) for name in sorted(names[found < 0])]):
+        return []
+    n_ambiguous = (found == AMBIGUOUS).sum()
+    doubt = f" or several ({n_ambiguous:,} ambiguous)" if n_ambiguous else ""
+    return [
+        f"Left out of {shareable(what)}, matching no {unit}{doubt}: {len(unmatched):,} of its "
+        f"{len(names):,} names, such as {some(unmatched[:3])}."
+    ]
+
+
+def counted(names: Names, unit: str) -> str:
+    """Return "2 images, such as a/1.jpg" or "the image a/1.jpg"."""
+    first = shareable(next(iter(names)), 2)
+    return f"{len(names):,} {unit}s, such as {first}" if len(names) > 1 else f"the {unit} {first}"
 
 
 def stem(name: str) -> str:

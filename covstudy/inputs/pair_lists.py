@@ -24,11 +24,11 @@ def with_pair_list(dataset: Dataset, listed: PairList, origin: str) -> Dataset:
         raise InputError(
             f"{listed.where} starts with {listed.heading!r}. Add a header: probe, target."
         )
-    rows, join = dataset.locate(listed.images, listed.name)
+    rows, notes = dataset.locate(listed.images, listed.name)
     is_found = rows >= 0
     check_labels(listed, rows, dataset.images, origin)
     listed = replace(listed, images=np.where(is_found, ours[rows], listed.images))
-    notes = list(listed.notes)
+    notes += listed.notes
     subject = np.append(dataset.subject, -1)[rows]
     if listed.fold is None and (fold := _folds_in_blocks(listed, subject)) is not None:
         listed = replace(listed, fold=fold)
@@ -44,11 +44,7 @@ def with_pair_list(dataset: Dataset, listed: PairList, origin: str) -> Dataset:
         )
         listed = listed.take(~with_itself)
     is_listed = np.isin(np.arange(len(dataset)), rows)
-    return (
-        replace(dataset, listed=listed)
-        .take(is_listed)
-        .noting(replace(join, images_without=0), *notes)
-    )
+    return replace(dataset, listed=listed).take(is_listed).noting(*notes)
 
 
 def listed_rows(dataset: Dataset) -> Indices:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.core.arrays import Flags
+from covstudy.core.arrays import Flags, Indices
 from covstudy.core.errors import InputError, some
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.directories import (
@@ -21,7 +21,7 @@ from covstudy.inputs.directories import (
 )
 from covstudy.inputs.landmarks.reader import LANDMARK_COLUMNS, landmark_columns, landmark_positions
 from covstudy.inputs.members import TEMPLATE_COLUMNS
-from covstudy.inputs.names import Join, Names, first_rows, is_image, match_names, one_spelling, stem
+from covstudy.inputs.names import Names, first_rows, is_image, one_spelling, stem
 from covstudy.inputs.scores.bee import read_sigset
 from covstudy.inputs.shortening import shortened
 from covstudy.inputs.stated_subjects import StatedSubjects
@@ -110,19 +110,16 @@ def _without_pattern(dataset: Dataset, pattern: str | None) -> Dataset:
     return dataset.noting(note) if pattern else dataset
 
 
-def read_image_list(
-    source: PathOrFrame | Names, images: Names, *, are_templates: bool = False
-) -> tuple[NDArray[np.intp], Join]:
-    """Return the positions in `images` of those listed, once each and in the order listed."""
-    what = file_name(source) if isinstance(source, str | Path) else "the list"
-    headings = TEMPLATE_COLUMNS * are_templates + IMAGE_COLUMNS
+def read_image_list(source: PathOrFrame | Names, dataset: Dataset) -> tuple[Indices, list[str]]:
+    """Return the row of each listed name or -1, and a note if some have none."""
+    headings = TEMPLATE_COLUMNS * bool(dataset.templates) + IMAGE_COLUMNS
     if isinstance(source, str | Path | pd.DataFrame):
-        names = _names_in_list(source, headings)
-    else:
-        names = list(source)
-    positions, join = match_names(names, images, what, are_templates=are_templates)
-    # A list is meant to leave images out, so those are not worth a remark.
-    return pd.unique(positions[positions >= 0]), replace(join, images_without=0)
+        return dataset.locate(_names_in_list(source, headings), list_name(source))
+    return dataset.locate(list(source), list_name(source))
+
+
+def list_name(source: object) -> str:
+    return file_name(source) if isinstance(source, str | Path) else "the list"
 
 
 def _names_in_list(source: PathOrFrame, headings: Sequence[str]) -> Names:

@@ -57,7 +57,8 @@ class StatedSubjects:
                 return whose
             answers.append(whose)
         best = max(answers, key=lambda whose: whose.is_known.sum())
-        left_out = f"Images without a subject are left out: {(~best.is_known).sum():,}."
+        which = "Single images" if self.templates else "Images"
+        left_out = f"{which} without a subject are left out: {(~best.is_known).sum():,}."
         return Whose(best.subjects, f"{best.note} {left_out}")
 
     def _answers(self, images: NDArray) -> Iterator[Whose]:

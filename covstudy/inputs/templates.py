@@ -14,8 +14,8 @@ from covstudy.core.errors import InputError
 from covstudy.inputs.columns import without_unused_levels
 from covstudy.inputs.dataset import Dataset, Templates
 from covstudy.inputs.directories import refuse_many_images
-from covstudy.inputs.members import MEDIA_COLUMNS, TEMPLATE_COLUMNS, Members
-from covstudy.inputs.names import NameIndex, Names, first_rows, match_names, one_spelling, shareable
+from covstudy.inputs.members import MEDIA_COLUMNS, MEMBER, TEMPLATE_COLUMNS, Members
+from covstudy.inputs.names import NameIndex, Names, counted, first_rows, one_spelling
 from covstudy.inputs.tables.cells import NO_LABEL, NO_NUMBER
 from covstudy.inputs.tables.reader import PathOrFrame, read_table
 from covstudy.inputs.tables.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, CodedText, Table
@@ -108,7 +108,7 @@ def names_templates(names: Names, templates: Names, images: Names) -> bool:
 
 def as_templates(images: Dataset, listed: TemplateList) -> Dataset:
     """Return a dataset with a row for each template that has some of the images."""
-    found, join = match_names(listed.images, images.images["image"], listed.name)
+    found, notes = images.locate(listed.images, listed.name)
     image = found[listed.members.image]
     rows = image >= 0
     is_found = np.bincount(listed.members.template[rows], minlength=len(listed.templates)) > 0
@@ -117,16 +117,17 @@ def as_templates(images: Dataset, listed: TemplateList) -> Dataset:
     names = listed.templates[is_found]
     _refuse_two_subjects(members, names, images, listed.name)
 
-    notes: list[object] = [replace(join, images_without=0)]
-    if join.images_without:
-        notes.append(f"Images that are in no template are left out: {join.images_without:,}.")
-    if not is_found.all():
-        notes.append(
-            f"Templates with none of the study's images are left out: {(~is_found).sum():,}, such "
-            f"as {shareable(listed.templates[~is_found][0], 2)}."
-        )
+    is_member = np.bincount(members.image, minlength=len(images)) > 0
+    if len(others := images.images["image"][~is_member]):
+        notes.append(f"Left out, being in no template: {counted(others, 'single image')}.")
+    if len(empty := listed.templates[~is_found]):
+        notes.append(f"Left out, having no {MEMBER} in the study: {counted(empty, 'template')}.")
     table = images.images.iloc[members.first(images.has_file)].reset_index(drop=True)
-    templates = Templates(members, replace(images, notes=()), listed.column)
+    templates = Templates(
+        members,
+        replace(images, notes=(), marks={**images.marks, "member": is_member}),
+        listed.column,
+    )
     metadata = images.metadata.loc[:, [not templates.is_told_by(name) for name in images.metadata]]
     return Dataset(
         images.name,
@@ -135,6 +136,7 @@ def as_templates(images: Dataset, listed: TemplateList) -> Dataset:
         notes=images.notes,
         names_subjects=images.names_subjects,
         templates=templates,
+        unit="template",
     ).noting(*notes)
 
 

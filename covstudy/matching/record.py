@@ -7,6 +7,7 @@ import numpy as np
 from covstudy.core.about import About, Counts, Settings, new_about
 from covstudy.core.arguments import as_list
 from covstudy.inputs import Dataset, shareable
+from covstudy.inputs.names import counted
 from covstudy.inputs.pair_lists import listed_keys, listed_rows
 from covstudy.inputs.scores.comparisons import PairList
 from covstudy.matching.matchers import METRICS, EmbeddingMatcher, Matcher, ModelMatcher
@@ -72,7 +73,7 @@ def _protocol_notes(
         notes += _notes_on_probes_without_mate(dataset, protocol, gives_fpir)
     if n_overlaps := len(protocol.overlapping) // 2:
         notes.append(
-            f"Templates that share an image make no pair, which leaves out {n_overlaps:,}."
+            f"Templates that share a member image make no pair, which leaves out {n_overlaps:,}."
         )
     if protocol.is_imageless.any():
         notes.append(
@@ -114,16 +115,16 @@ def _notes_on_probes_without_mate(
     alone = protocol.is_probe.copy()
     alone[protocol.pairs[0]] = False
     strangers = protocol.is_stranger & (gives_fpir and protocol.has_ranks)
-    others = "They make no pair, and count only as impostors."
-    if gives_fpir and not protocol.has_ranks:
-        others += " A watchlist's rates need every probe compared with the whole gallery."
-    kinds = (
-        (strangers, "They are a watchlist's strangers, whose false alarms give its FPIR."),
-        (alone & ~strangers, others),
-    )
-    return [
-        f"Of the {protocol.is_probe.sum():,} probes, {flags.sum():,} are compared with no image "
-        f"of their own subject, such as {example}. {fate}"
-        for flags, fate in kinds
-        for example in dataset.images["image"][flags][:1]
-    ]
+    notes = []
+    if len(names := dataset.images["image"][strangers]):
+        notes.append(
+            f"Counted as strangers, having no mate in the gallery: {counted(names, 'probe')}."
+        )
+    if len(names := dataset.images["image"][alone & ~strangers]):
+        why = " A watchlist's rates need every probe compared with the whole gallery."
+        notes.append(
+            f"Of the {protocol.is_probe.sum():,} probes, {len(names):,} are compared with no image "
+            f"of their own subject, such as {shareable(names.iloc[0], 2)}. They make no pair, and "
+            f"count only as impostors.{why * (gives_fpir and not protocol.has_ranks)}"
+        )
+    return notes

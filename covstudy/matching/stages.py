@@ -14,7 +14,7 @@ from covstudy.core.arguments import ImageList, ImageSource, expand_path
 from covstudy.core.errors import InputError
 from covstudy.imagestats.batch import Recipe
 from covstudy.imagestats.measurements import Measurements, measure_images
-from covstudy.imagestats.unusable import with_skipped
+from covstudy.imagestats.unusable import note_on_eyes, with_skipped
 from covstudy.inputs import (
     Dataset,
     Lists,
@@ -22,10 +22,11 @@ from covstudy.inputs import (
     read_dataset,
     read_image_list,
     read_training_set,
-    with_list,
 )
+from covstudy.inputs.names import counted
 from covstudy.inputs.pair_lists import listed_rows, with_pair_list
 from covstudy.inputs.scores.comparisons import PairList
+from covstudy.inputs.sources import list_name
 from covstudy.matching.choosing import with_fusion
 from covstudy.matching.fusion import MEAN, pooled_measurements
 from covstudy.matching.matchers import Matcher, ModelMatcher, files_of
@@ -126,6 +127,8 @@ def taking_part(
     left_out = dataset.images["image"][has_role & ~is_known & ~dataset.marked("imageless", False)]
     dataset = dataset.take(has_role & is_known)
     n_left_out = len(left_out) if pairs is None else int((listed_rows(dataset) < 0).sum())
+    if pairs is None and n_left_out:  # The notes on a list tell of its own.
+        dataset = dataset.noting(f"Left out, having no score: {counted(left_out, dataset.unit)}.")
     refuse_cut_lists(dataset, matchers)
     if dataset.has_file.any():  # Measuring them is slow, so refuse first.
         whole_protocol(dataset, matchers)
@@ -136,12 +139,11 @@ def with_role(
     dataset: Dataset, role: str, source: ImageList, matchers: Sequence[Matcher]
 ) -> Dataset:
     """Mark the images that a list names."""
-    if hit_lists(matchers):
-        _, join = read_image_list(
-            expand_path(source), dataset.images["image"], are_templates=bool(dataset.templates)
-        )
-        _refuse_unnamed(dataset, matchers, join.what, join.matched < join.total)
-    return with_list(dataset, role, source)
+    source = expand_path(source)
+    rows, notes = read_image_list(source, dataset)
+    _refuse_unnamed(dataset, matchers, list_name(source), bool((rows < 0).any()))
+    flags = np.isin(np.arange(len(dataset)), rows)
+    return replace(dataset, marks={**dataset.marks, role: flags}).noting(*notes)
 
 
 def _refuse_unnamed(
@@ -162,8 +164,9 @@ def measure(setup: Setup, recipe: Recipe, workers: Workers) -> tuple[Setup, Meas
     # A list may name one photo under two names, and each of its comparisons must count.
     measured = measure_images(photos, recipe, workers, keep_copies=dataset.listed is not None)
     is_scored = not all(matcher.is_trained for matcher in setup.matchers)
-    stay = "Your matcher's results for them still count. " * is_scored
+    stay = "Your matcher's results still count. " * is_scored
     photos = with_skipped(photos, measured, f"{stay}See skipped.csv.")
+    photos = photos.noting(*note_on_eyes(photos, measured))
     dataset = replace(dataset, skipped=photos.skipped, notes=photos.notes)
     if dataset.templates:  # One without a usable image is a failure to acquire.
         return replace(setup, dataset=dataset), measured

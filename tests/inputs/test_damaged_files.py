@@ -13,6 +13,7 @@ from covstudy.core.errors import InputError
 
 ROUNDS = 40
 IMAGES = pd.DataFrame({"image": ["a.png", "b.png"], "subject": ["s1", "s2"]})
+DATASET = inputs.Dataset("set", IMAGES, IMAGES[[]])
 SHEET = pd.DataFrame({"image": IMAGES["image"], "e0": [1.5, 2], "e1": [3, 4], "site": ["x", "y"]})
 BEE = b"S2\ng.xml\np.xml\nM%s 2 2 xV4\x12\n"
 MATRIX = BEE % b"F" + np.array([4, 1, 2, 3], "<f4").tobytes()
@@ -30,13 +31,13 @@ def saved(save):
     return buffer.getvalue()
 
 
-metadata = partial(inputs.read_metadata, images=IMAGES)
+metadata = partial(inputs.read_metadata, dataset=DATASET)
 eyes = partial(inputs.read_eyes, images=IMAGES["image"])
 FILES = {
     "source.csv": (inputs.read_source, b'path,subject,age\n"a.png",s1,3.5\nb.png,s2,4\n'),
     "source.srt": (inputs.read_source, b"a.sfi b.sfi\nc.sfi d.sfi\n"),
     "source.xml": (inputs.read_source, SIGSET),
-    "probes.txt": (partial(inputs.read_image_list, images=IMAGES["image"]), b"a.png\nb.png\n"),
+    "probes.txt": (partial(inputs.read_image_list, dataset=DATASET), b"a.png\nb.png\n"),
     "eyes.txt": (eyes, b"a 1 2 3 2\nb 5 6 7 6\n"),
     "eyes.csv": (eyes, b"image;x1;y1;x2;y2\na;1,5;2;3;2\nb;5;6;7;6\n"),
     "celeba.txt": (metadata, b"2\nBald Male\na.jpg -1  1\nb.jpg  1 -1\n"),

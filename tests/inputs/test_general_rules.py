@@ -17,6 +17,7 @@ from covstudy.inputs import (
     read_eyes,
     read_metadata,
     read_scores,
+    read_source,
 )
 
 NAMES = ["a.png", "b.png", "c.png"]
@@ -48,7 +49,7 @@ def test_a_class_number_or_a_lack_of_names_is_refused(write, text):
 
 def test_metadata_without_a_header_is_named_after_its_file(write):
     path = write("c.png 0.5\na.png 0.25\nb.png 1\n")
-    found, _ = read_metadata(path, pd.DataFrame({"image": NAMES, "subject": "s"}))
+    found, _ = read_metadata(path, read_source(pd.DataFrame({"image": NAMES, "subject": "s"})))
     assert found.to_dict("list") == {path.stem: [0.25, 1, 0.5]}
 
 

@@ -5,21 +5,37 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from covstudy import inputs
 from covstudy.core.errors import InputError
-from covstudy.inputs import read_eyes, read_metadata, read_source
+from covstudy.inputs import Dataset, read_eyes, read_source
 
 IMAGES = pd.DataFrame(
     {"image": ["1/a.png", "1/b.png", "2/a.png", "3/a.png"], "subject": ["1", "1", "2", "3"]}
 )
 
 
+def read_metadata(source, images):
+    return inputs.read_metadata(source, Dataset("set", images, images[[]]))
+
+
 def test_a_sheet_by_image_is_aligned_and_loses_the_columns_that_repeat_its_key(write):
     sheet = "photo,Subject ID,copy,site\n2\\a.jpg,2,2/a,x\n1\\a.jpg,1,1/a,y\n9\\a.jpg,9,9/a,z\n"
-    frame, join = read_metadata(write(sheet), IMAGES)
+    frame, notes = read_metadata(write(sheet), IMAGES)
     assert list(frame) == ["site"]
     assert list(frame["site"].cat.categories) == ["x", "y"]
     assert list(frame["site"].cat.codes) == [1, -1, 0, -1]
-    assert "table.csv, by column 'photo': 2 of 3 names matched images, and 2 images" in str(join)
+    assert notes == [
+        "table.csv: its column 'photo' was taken to name the images.",
+        r"Left out of table.csv, matching no image: 1 of its 3 names, such as '9\\a.jpg'.",
+        "table.csv has no row, and so no values, for 2 images, such as 1/b.png.",
+    ]
+
+
+def test_a_sheet_by_subject_is_noted_only_for_the_subjects_that_it_lacks(write):
+    assert read_metadata(write("subject,age\n1,5\n2,6\n3,7\n"), IMAGES)[1] == []
+    assert read_metadata(write("subject,age\n2,6\n3,7\n"), IMAGES)[1] == [
+        "table.csv has no row, and so no values, for the subject 1."
+    ]
 
 
 @given(st.permutations(range(3)), st.permutations(["subject", "row", "age"]))

@@ -34,19 +34,21 @@ def test_a_name_matches_only_where_one_image_can_be_meant(name, position):
 
 
 def test_two_names_never_land_on_one_image():
-    positions, join = match_names(["x/a.png", "y/a.png", "b.png", "b.jpg"], ["a.png", "b.png"], "f")
-    assert list(positions) == [-1, -1, 1, -1]
-    assert "3 ambiguous" in str(join)
-
-
-def test_the_audit_counts_and_holds_no_absolute_path():
-    names = ["/home/ann/s1/1.pgm", "/home/ann/x.pgm", r"C:\Users\ann\y.pgm", "/home/ann/s1/1.pgm"]
-    positions, join = match_names(names, IMAGES, "/home/ann/scores.csv")
-    assert list(positions) == [0, -1, -1, 0]
-    assert str(join) == (
-        "scores.csv: 1 of 3 names matched images, and 6 images got nothing. "
-        "Not matched: 'x.pgm', 'y.pgm'."
+    positions, (note,) = match_names(
+        ["x/a.png", "y/a.png", "b.png", "b.jpg"], ["a.png", "b.png"], "f"
     )
+    assert list(positions) == [-1, -1, 1, -1]
+    assert "3 ambiguous" in note
+
+
+def test_the_note_counts_and_holds_no_absolute_path():
+    names = ["/home/ann/s1/1.pgm", "/home/ann/x.pgm", r"C:\Users\ann\y.pgm", "/home/ann/s1/1.pgm"]
+    positions, notes = match_names(names, IMAGES, "/home/ann/scores.csv")
+    assert list(positions) == [0, -1, -1, 0]
+    assert notes == [
+        "Left out of scores.csv, matching no image: 2 of its 3 names, such as 'x.pgm', 'y.pgm'."
+    ]
+    assert match_names(names[:1], IMAGES, "f")[1] == []
 
 
 def test_no_match_at_all_shows_both_sides():

@@ -113,9 +113,9 @@ def test_names_alone_take_their_subjects_from_the_file_before_the_pattern():
     ("name", "content"),
     [("p.srt", "c.sfi a.sfi\nc.sfi"), ("p.txt", "c\n\na\n"), ("p.csv", "n,Image\n1,c\n2,a\n")],
 )
-def test_image_lists_give_each_position_once(write, name, content):
-    images = ["a.png", "b.png", "c.png"]
-    assert list(read_image_list(write(content, name), images)[0]) == [2, 0]
+def test_image_lists_give_each_names_row(write, name, content):
+    images = read_source(pd.DataFrame({"image": ["a.png", "b.png", "c.png"], "subject": "s"}))
+    assert list(read_image_list(write(content, name), images)[0][:2]) == [2, 0]
     assert list(read_image_list(["c", "a"], images)[0]) == [2, 0]
 
 
@@ -136,8 +136,8 @@ def test_every_eye_format_gives_the_same_positions(write, content):
 
 def test_four_numbers_serve_all_images():
     for given in ("1, 2.5,3,4", (1, 2.5, 3, 4), np.array([[1, 2.5], [3, 4]])):
-        eyes, join = read_eyes(given, pd.Series(["a", "b"]))
-        assert (eyes[:, :4].tolist(), join) == ([[1, 2.5, 3, 4]] * 2, None)
+        eyes, notes = read_eyes(given, pd.Series(["a", "b"]))
+        assert (eyes[:, :4].tolist(), notes) == ([[1, 2.5, 3, 4]] * 2, [])
     for given in ("1,2,3", (1, 2, 3, np.nan), "1,2,3,4.4.4"):
         with pytest.raises(InputError, match="X1,Y1,X2,Y2"):
             read_eyes(given, ["a"])
@@ -148,8 +148,8 @@ def test_real_lists_join_their_images(shared):
     listing = read_source(scraps / "imagelists/scrap_all.srt", images=scraps / "data")
     assert listing.images["subject"].nunique() == 30
     assert all(Path(file).is_file() for file in listing.images["file"])
-    eyes, join = read_eyes(scraps / "imagelists/coords.scraps", listing.images["image"])
-    assert (join.matched, eyes[2, :4].tolist()) == (173, [81, 1000, 129, 97])
+    eyes, _ = read_eyes(scraps / "imagelists/coords.scraps", listing.images["image"])
+    assert (np.isfinite(eyes[:, 0]).sum(), eyes[2, :4].tolist()) == (173, [81, 1000, 129, 97])
 
     lfw = read_source(shared / "data/lfw/eyes_auto.csv").images
     eyes, _ = read_eyes(shared / "formats/landmarks5/lfw_landmark.txt", lfw["image"])

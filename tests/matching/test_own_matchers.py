@@ -385,7 +385,7 @@ def test_probes_without_a_mate_are_counted(people):
     them = people()
     study = covstudy.run(embeddings={"m": them.embeddings}, gallery=list(them.names[:60:6]))
     assert len(study.pairs) == 50
-    assert "Of the 62 probes, 12 are compared with no image of their own" in study.html()
+    assert "having no mate in the gallery: 12 probes, such as" in study.html()
 
 
 def test_an_image_outside_both_lists_is_not_said_to_lack_a_score(people, drawn):
@@ -396,3 +396,16 @@ def test_an_image_outside_both_lists_is_not_said_to_lack_a_score(people, drawn):
     study = covstudy.run(drawn / "faces.csv", embeddings=embeddings, fmr=0.1, **lists)
 
     assert study.about["counts"]["left_out"] == 1
+    assert "Left out, having no score: the image s01/1.png." in study.about["notes"]
+
+
+def test_files_that_match_in_full_get_no_note(people, drawn, listing):
+    them = people()
+    eyes = listing.drop(columns=["subject", "site", "sunglasses"])
+    given = {"embeddings": {"m": them.embeddings}, "metadata": them.table, "fmr": 0.1}
+    lists = {"gallery": list(them.names[::6])}
+
+    assert covstudy.run(drawn, eyes=eyes, **given, **lists).about["notes"] == []
+    assert covstudy.run(drawn, eyes=eyes[1:], **given, **lists).about["notes"] == [
+        "No eyes are given for the image s01/1.png. They were detected."
+    ]

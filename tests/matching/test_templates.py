@@ -276,3 +276,25 @@ def test_a_templates_thumbnail_is_of_its_first_usable_image(drawn, listing):
 
     assert any(int(name) % 3 == 0 for name in found)
     assert all(found.values())
+
+
+def test_no_note_calls_a_member_an_image(them, members, drawn, listing):
+    gone = pd.DataFrame({"path": ["gone.png"], "subject": "s01"})
+    further = pd.DataFrame({"image": ["gone.png", "nowhere.png"], "template": ["t2", "empty"]})
+    embeddings = {"m": (them.names[2:], them.vectors[2:])}  # The first is in no template.
+    options = {"images": drawn, "embeddings": embeddings, "metadata": them.table[3:]}
+
+    study = run(
+        them, pd.concat([members[1:], further]), source=pd.concat([listing, gone]), **options
+    )
+
+    assert study.about["notes"] == [
+        "Left out of the table, matching no member image: 1 of its 73 names, such as "
+        "'nowhere.png'.",
+        "Left out, being in no template: the single image s01/1.png.",
+        "Left out, having no member image in the study: the template empty.",
+        "the table has no row, and so no values, for 3 member images, such as gone.png.",
+        "1 member image is unusable: gone.png (missing file). Your matcher's results "
+        "still count. See skipped.csv.",
+        "m lacks 2 member images, such as gone.png. Its templates are made of the others.",
+    ]

@@ -18,7 +18,7 @@ from covstudy.inputs.landmarks.layouts import (
     look_like_faces,
 )
 from covstudy.inputs.landmarks.lists import MIN_NUMBERS, is_landmark_list, read_landmark_list
-from covstudy.inputs.names import Join, Names, first_rows, match_names
+from covstudy.inputs.names import Names, first_rows, match_names
 from covstudy.inputs.tables.reader import PathOrFrame, is_text_file, read_table
 from covstudy.inputs.tables.table import IMAGE_COLUMNS, Table, plain
 from covstudy.inputs.tables.text import file_name, is_number
@@ -46,11 +46,11 @@ _NO_POINT = "^[wh]$|width|height|box|rect|top|bottom|[xy]m(in|ax)|yaw|pitch|roll
 
 
 def read_eyes(
-    eyes: PathOrFrame | Sequence[float] | NDArray, images: Names
-) -> tuple[NDArray[np.float64], Join | None]:
-    """Return each image's `LANDMARK_COLUMNS` (NaN where not given), and the audit of a file."""
+    eyes: PathOrFrame | Sequence[float] | NDArray, images: Names, unit: str = "image"
+) -> tuple[NDArray[np.float64], list[str]]:
+    """Return each image's `LANDMARK_COLUMNS` (NaN where not given), and notes on a file."""
     if (position := one_position(eyes)) is not None:
-        return _padded(np.tile(position, (len(images), 1))), None
+        return _padded(np.tile(position, (len(images), 1))), []
     if is_text_file(eyes) and is_landmark_list(path := Path(str(eyes))):
         names, points, layout = read_landmark_list(path)
         given, where = _padded(points.reshape(len(points), -1)), str(eyes)
@@ -61,12 +61,13 @@ def read_eyes(
         key = next(iter(table.columns)) if key is None else key
         given, how = _positions_in(table, key)
         names, where = table.coded(key), table.where
-    what = file_name(where) + (f", read with {how}" if how else "")
     given = given[first_rows(names, given, where)]
-    positions, join = match_names(names.names, images, what)
+    positions, notes = match_names(names.names, images, file_name(where), unit)
+    if how:
+        notes.insert(0, f"{file_name(where)}: the landmarks were taken to be {how}.")
     result = np.full((len(images), len(LANDMARK_COLUMNS)), np.nan)
     result[positions[positions >= 0]] = given[positions >= 0]
-    return result, join
+    return result, notes
 
 
 def _positions_in(table: Table, key: str) -> tuple[NDArray[np.float64], str]:

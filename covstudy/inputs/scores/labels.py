@@ -45,11 +45,8 @@ def subjects_by_labels(
     images: NDArray, lists: Sequence[Scores | PairList], also: tuple[Indices, Indices] | None = None
 ) -> Whose:
     """Make a subject of the images that mated pairs link, or that are `also` linked."""
-    is_listed, size, links = (
-        np.zeros(len(images), bool),
-        len(images),
-        [np.stack(also)] if also else [],
-    )
+    is_listed, size = np.zeros(len(images), bool), len(images)
+    links = [np.stack(also)] if also else []
     for listed in lists:
         rows = match_names(listed.images, images, listed.name)[0]
         names_some = isinstance(listed, PairList) and (rows >= 0).sum() < len(images)
@@ -71,8 +68,8 @@ def subjects_by_labels(
     subjects[is_listed] = first + " and mates"
     return Whose(
         subjects,
-        f"The labels make {first.nunique():,} subjects: images that mated pairs link. Groups "
-        "that were never compared may be one person, and then intervals are too narrow.",
+        f"The labels make {first.nunique():,} subjects, each a group that mated pairs link. "
+        "Groups that were never compared may be one person, and then intervals are too narrow.",
     )
 
 

@@ -12,9 +12,7 @@ from covstudy.core.errors import InputError
 from covstudy.imagestats.decoding import Pixels
 from covstudy.matching.models.model_runner import Answer
 
-ModelCopy = Callable[
-    [Pixels, str], Answer
-]  # One running copy of a model, given a photo and its name.
+ModelCopy = Callable[[Pixels, str], Answer]  # A running copy, given a photo and its name.
 
 CONTRACT = "It must take an RGB photo as a uint8 array, and return one vector, or None for no face."
 REPEATS = 4  # Of the first photo that works, which show how far the model varies by itself.
@@ -93,8 +91,8 @@ class ModelChecks:
         if self._reference is None or (most := max(self._differences)) <= ROUND_OFF:
             return []
         return [
-            f"{self._name} gave different vectors for the same photo, {self._reference.image}, up "
-            f"to {most:.1%} of their length apart. Its results may not repeat."
+            f"{self._name} gave different vectors in repeated calls on {self._reference.image}, "
+            f"up to {most:.1%} of their length apart. Its results may not repeat."
         ]
 
     def _difference_now(self, copy: ModelCopy, reference: _Reference) -> float:

@@ -14,6 +14,7 @@ from covstudy.core.arrays import Floats
 from covstudy.core.errors import InputError
 from covstudy.imagestats.decoding import Pixels, read_photo
 from covstudy.inputs import Dataset, shareable
+from covstudy.inputs.members import MEMBER
 from covstudy.matching.models.checks import CONTRACT
 from covstudy.matching.models.model_runner import Answer
 from covstudy.matching.models.running import RunningModels
@@ -23,11 +24,11 @@ log = logging.getLogger("covstudy")
 
 T = TypeVar("T")
 FATE = "Their pairs count as its failures to acquire."
-FATE_IN_TEMPLATES = "Their templates go by their other photos, or are its failures to acquire."
-UNREADABLE = Answer("unreadable")
-MAX_FIRST_EXCEPTIONS = (
-    200  # A model that raises on so many photos before its first vector is broken.
+FATE_IN_TEMPLATES = (
+    "Their templates go by their other member images, or are its failures to acquire."
 )
+UNREADABLE = Answer("unreadable")
+MAX_FIRST_EXCEPTIONS = 200  # A model that raises so often before its first vector is broken.
 
 
 @dataclass
@@ -111,7 +112,8 @@ def embed_photos(
     """
     if not models.by_name:
         return {}, []
-    fate, dataset = FATE_IN_TEMPLATES if dataset.templates else FATE, dataset.photos
+    words = (f"{MEMBER}s", FATE_IN_TEMPLATES) if dataset.templates else ("photos", FATE)
+    dataset = dataset.photos
     by_model = {name: AnswerCounts(name) for name in models.by_name}
     vectors: dict[str, list[Floats | None]] = {name: [] for name in by_model}
     read = partial(read_photo, depth=depth)
@@ -126,7 +128,7 @@ def embed_photos(
         if not counts.length:
             example = counts.example("exception", "several faces", "no face")
             raise InputError(f"{counts.name} gave no vector for any photo.{example} {CONTRACT}")
-    notes = [note for counts in by_model.values() for note in counts.notes("photos", fate)]
+    notes = [note for counts in by_model.values() for note in counts.notes(*words)]
     return {name: counts.stacked(vectors[name]) for name, counts in by_model.items()}, notes
 
 

@@ -16,9 +16,8 @@ from covstudy.matching.models.model_runner import Answer, call
 from covstudy.matching.models.options import ModelFile, UsersModel
 from covstudy.matching.models.process import model_process
 
-MAX_DIFFERENCE = (
-    1e-5  # Of a vector's length: more than single precision varies, less than half precision.
-)
+# Of a vector's length: more than single precision varies, and less than half precision.
+MAX_DIFFERENCE = 1e-5
 PHOTOS_PER_COPY = 2  # One in the model, and one waiting for it.
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from covstudy.core.arrays import Flags
 from covstudy.core.errors import InputError
 from covstudy.inputs import Dataset
+from covstudy.inputs.names import counted
 from covstudy.inputs.pair_lists import listed_keys
 from covstudy.matching.matchers import Matcher
 from covstudy.matching.protocol import Keys, Protocol
@@ -103,11 +104,17 @@ def coverage_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matc
             "The matchers list mostly different non-mated comparisons, so the false match rate of "
             "each list is over its own."
         )
+    for name, entry in dataset.photos.entries.items() if dataset.templates else ():
+        if len(lacking := dataset.photos.images["image"][entry < 0]):
+            notes.append(
+                f"{name} lacks {counted(lacking, dataset.photos.unit)}. Its templates are made of "
+                "the others."
+            )
     for matcher in matchers if len(matchers) > 1 else ():
         if matcher.name not in names and (n_images := np.count_nonzero(~_known(dataset, matcher))):
             notes.append(
-                f"{matcher.name} lacks {n_images:,} of the {len(dataset):,} images. Their pairs "
-                "count as its failures to acquire; to compare without them, --exclude them."
+                f"{matcher.name} lacks {n_images:,} of the {len(dataset):,} {dataset.unit}s. Their "
+                "pairs count as its failures to acquire; to compare without them, --exclude them."
             )
         if not isinstance(matcher, ScoreMatcher) or listed is None or len(dataset.entries) < 2:
             continue

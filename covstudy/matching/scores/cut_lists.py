@@ -14,10 +14,8 @@ from covstudy.core.arrays import Flags, Floats, Indices, unordered_keys
 from covstudy.inputs import Scores
 
 SAMPLE_SIZE = 200_000
-MIN_SCORES, MIN_MATED_SCORES = (
-    50,
-    500,
-)  # Fewer scores show no shape. A cut takes less from the mated ones.
+MIN_SCORES = 50  # Fewer show no shape.
+MIN_MATED_SCORES = 500  # A cut takes less from them, so it takes more to show.
 MIN_PROBES = 20
 MIN_Z = 4.5  # In standard errors.
 # How far the worst score is from the median, over how far the best tenth is. That is 0.4 to 0.7 for

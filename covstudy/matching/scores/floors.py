@@ -20,9 +20,7 @@ from covstudy.matching.scores.matchers import ScoreMatcher
 
 MIN_EMPTY_SHARE = 0.05  # The share of scores that must be empty for a floor to be considered.
 MIN_COMPARISONS = 20  # An image with fewer comparisons may well match in none.
-MAX_MISTAKEN = (
-    0.25  # How many acquired images of a study may be expected to look like a failed one.
-)
+MAX_MISTAKEN = 0.25  # So many of a study's acquired images may be expected to look failed.
 CELLS_AT_ONCE = 2**22
 
 
@@ -36,7 +34,7 @@ def with_unscored_settled(
             continue
         scores, subject = matcher.scores, matcher.subjects_of_names(dataset)
         if _empty_is_no_match(matcher, subject):
-            scores, note = _with_no_match(scores, subject, matcher.sign)
+            scores, note = _with_no_match(scores, subject, matcher.sign, dataset.unit)
             dataset = dataset.noting(*note)
         if matcher.lists_hits:
             scores = in_both_directions(scores, subject)
@@ -69,7 +67,9 @@ def _empty_is_no_match(matcher: ScoreMatcher, subject: Indices) -> bool:
     return looks_cut(scored, TAIL if is_mostly_empty and not mated.any() else BELL)
 
 
-def _with_no_match(scores: Scores, subject: Indices, sign: int) -> tuple[Scores, list[str]]:
+def _with_no_match(
+    scores: Scores, subject: Indices, sign: int, unit: str
+) -> tuple[Scores, list[str]]:
     failed = _failed_images(scores, subject)
     no_match = np.isnan(scores.score) & ~failed[scores.probe] & ~failed[scores.target]
     no_match &= scores.probe != scores.target
@@ -81,7 +81,9 @@ def _with_no_match(scores: Scores, subject: Indices, sign: int) -> tuple[Scores,
         f"{worst:.4g}. Each empty one counts as a comparison that did not match."
     )
     if failed.any():
-        note += f" Images with no score at all are failures to acquire: {failed.sum():,}."
+        note += (
+            f" {unit.capitalize()}s with no score at all are failures to acquire: {failed.sum():,}."
+        )
     return replace(scores, score=np.where(no_match, sign * np.inf, scores.score)), [note]
 
 

@@ -20,25 +20,26 @@ def listed(write, row, faces=FACES):
 @pytest.mark.parametrize(
     ("row", "n_points", "told"),
     [
-        (lambda n, face: face.ravel(), 5, "points.txt: "),
-        (lambda n, face: [*face.ravel(), 0.99], 5, "points.txt: "),
+        (lambda n, face: face.ravel(), 5, ""),
+        (lambda n, face: [*face.ravel(), 0.99], 5, ""),
         (lambda n, face: [7 * n, *face.ravel()], 5, "numbers 2 to 11 as x y"),
         (lambda n, face: face.T.ravel(), 5, "numbers 1 to 10 as all x"),
         (lambda n, face: [n, *face.T.ravel()], 5, "numbers 2 to 11 as all x"),
         (lambda n, face: [*BOX, 0.99, *face.ravel()], 5, "numbers 6 to 15"),
-        (lambda n, face: [*face.ravel(), *BOX], 5, "points.txt: "),
-        (lambda n, face: face[:2].ravel(), 2, "points.txt: "),
-        (lambda n, face: feret(face), 2, "points.txt: "),
+        (lambda n, face: [*face.ravel(), *BOX], 5, ""),
+        (lambda n, face: face[:2].ravel(), 2, ""),
+        (lambda n, face: feret(face), 2, ""),
         (lambda n, face: [n, *feret(face)], 2, "numbers 2 to 5"),
         (lambda n, face: face[:2].T.ravel(), 2, "numbers 1 to 4 as all x"),
         (lambda n, face: [n, *face[:2].ravel()], 2, "numbers 2 to 5"),
     ],
 )
 def test_the_one_reading_that_makes_a_face_is_taken_and_told(write, row, n_points, told):
-    found, join = listed(write, row)
+    found, notes = listed(write, row)
 
     assert_array_equal(found.reshape(-1, 5, 2)[:, :n_points], FACES[:, :n_points])
-    assert np.isnan(found[:, 2 * n_points :]).all() and told in str(join)
+    assert np.isnan(found[:, 2 * n_points :]).all()
+    assert told in notes[0] if told else not notes
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_a_model_that_varies_is_said_to(drawn, noise, is_said):
         drawn / "faces.csv", model=lambda p: features(p) * rng.normal(1, noise, 72)
     )
     notes = " ".join(study.about["notes"])
-    assert ("different vectors for the same photo, s01/1.png" in notes) == is_said
+    assert ("different vectors in repeated calls on s01/1.png" in notes) == is_said
 
 
 def test_several_faces_are_one_failure_to_acquire(drawn):
