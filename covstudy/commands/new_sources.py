@@ -13,7 +13,7 @@ from covstudy import inputs
 from covstudy.core.arguments import ImageSource
 from covstudy.core.errors import InputError
 from covstudy.imagestats.recipes import BUILT_IN
-from covstudy.inputs import LANDMARK_COLUMNS, Dataset
+from covstudy.inputs import LANDMARK_COLUMNS, Dataset, Reading
 from covstudy.inputs.directories import list_files, refuse_undecodable
 from covstudy.inputs.names import is_image
 from covstudy.inputs.scores.roles import PROBE_COLUMNS, TARGET_COLUMNS
@@ -41,7 +41,7 @@ def read_photos(source: Any, folder: Path | None, study: Study) -> Dataset:
     """List the photos of a file, a folder, a table or arrays. They need no subjects."""
     if _is_table(source):
         pattern = None if read_table(source).find(*SUBJECT_COLUMNS) else ANY_NAME
-        new = inputs.read_source(source, images=folder, subject_pattern=pattern)
+        new = inputs.read_source(source, Reading(folder, pattern))
         return _as_known_to(study, new, None if pattern else new.images["subject"])
     if isinstance(source, Path):
         return _as_known_to(study, _files_in(source), None)
@@ -85,7 +85,7 @@ def _files_in(path: Path) -> Dataset:
         raise InputError(f"{path} has no images. Give a folder of photos, or a table of them.")
     refuse_undecodable(names, folder)
     listing = pd.DataFrame({"path": names})
-    new = inputs.read_source(listing, images=folder, subject_pattern=ANY_NAME)
+    new = inputs.read_source(listing, Reading(folder, ANY_NAME))
     return replace(new, name=path.name)
 
 

@@ -8,11 +8,9 @@ from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings, read_embeddings
 from covstudy.inputs.joins import (
     Lists,
-    Reading,
     read_dataset,
     read_training_set,
     with_eyes,
-    with_metadata,
 )
 from covstudy.inputs.landmarks.reader import (
     EYE_COLUMNS,
@@ -20,12 +18,12 @@ from covstudy.inputs.landmarks.reader import (
     NOSE_AND_MOUTH_COLUMNS,
     read_eyes,
 )
-from covstudy.inputs.metadata import read_metadata
+from covstudy.inputs.metadata import read_metadata, with_metadata
 from covstudy.inputs.names import match_names, shareable
 from covstudy.inputs.outcomes import PairsToPredict, read_covariates, read_outcomes, read_pairs
 from covstudy.inputs.scores.comparisons import Scores
 from covstudy.inputs.scores.reader import read_scores
-from covstudy.inputs.sources import read_image_list, read_source
+from covstudy.inputs.sources import Reading, read_image_list, read_source
 
 __all__ = [
     "EYE_COLUMNS",

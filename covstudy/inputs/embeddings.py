@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -82,18 +81,16 @@ def _from_names_and_numbers(table: Table) -> Embeddings:
 
 def _load_npz(path: Path) -> dict[str, NDArray | None]:
     with parsing(path, ".npz"), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        needed = {"image", "subject", "embedding"}.intersection(archive)
-        if any(_holds_objects(path, key) for key in needed):
+        needed = ("image", "subject", "embedding")
+        try:
+            return {key: archive[key] if key in needed else None for key in archive}
+        except ValueError as error:
+            if "allow_pickle" not in str(error):
+                raise
             raise InputError(
                 f"{path} holds Python objects, which are unsafe to load. Save the names as "
                 "numpy.array(names, dtype=str), and the embeddings as one array of numbers."
-            )
-        return {key: archive[key] if key in needed else None for key in archive}
-
-
-def _holds_objects(path: Path, key: str) -> bool:
-    with ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
-        return b"'|O'" in member.read(128)  # The header starts with the array's type.
+            ) from None
 
 
 def _from_mapping(arrays: Mapping, where: str) -> Embeddings:

@@ -1,9 +1,10 @@
-"""Read a dataset, and join eyes, metadata, lists and matchers' files to it by name."""
+"""Read a dataset, and join eyes, templates and matchers' files to it by name."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import realpath
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,28 +12,22 @@ import pandas as pd
 from covstudy.core.arguments import (
     EyeSource,
     ImageSource,
-    Location,
-    Strings,
     TableSource,
     TableSources,
     as_list,
     expand_path,
-    local_path,
 )
 from covstudy.core.arrays import Flags, Indices
-from covstudy.core.errors import MAX_COLUMNS, InputError, refuse_beyond
-from covstudy.core.kinds import belongs_to_subjects, with_kinds
-from covstudy.inputs.columns import with_distinct_names, without_unused_levels
+from covstudy.core.errors import InputError
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.embeddings import Embeddings
-from covstudy.inputs.landmarks.reader import EYE_COLUMNS, LANDMARK_COLUMNS, one_position, read_eyes
+from covstudy.inputs.landmarks.reader import LANDMARK_COLUMNS, one_position, read_eyes
 from covstudy.inputs.members import MEMBER
-from covstudy.inputs.metadata import read_metadata
 from covstudy.inputs.names import UNMATCHED, NameIndex
 from covstudy.inputs.scores.comparisons import PairList, Scores
 from covstudy.inputs.scores.labels import check_labels
 from covstudy.inputs.scores.reader import read_pair_list
-from covstudy.inputs.sources import dataset_from_names, read_source, tables_in
+from covstudy.inputs.sources import Reading, dataset_from_names, read_source, tables_in
 from covstudy.inputs.stated_subjects import StatedSubjects
 from covstudy.inputs.subjects import check_spellings
 from covstudy.inputs.tables.reader import PathOrFrame
@@ -40,20 +35,6 @@ from covstudy.inputs.templates import TemplateList, as_templates, names_template
 
 MatcherFile = Embeddings | Scores
 _NamesImages = MatcherFile | TemplateList
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How SOURCE and a training set are read."""
-
-    images: Location | None = None
-    subject_pattern: str | None = None
-    exclude: Strings | None = None
-    eyes: EyeSource | None = None
-
-    def origin_of_subjects(self, dataset: Dataset) -> str:
-        pattern = self.subject_pattern
-        return f"--subject-pattern '{pattern}'" if pattern else dataset.name
 
 
 @dataclass(frozen=True)
@@ -107,11 +88,14 @@ def read_dataset(
     naming: list[_NamesImages] = [*files.values(), *filter(None, [lists.templates])]
     dataset = _read_images(source, reading, naming, stated)
     dataset = replace(dataset, unit=MEMBER) if lists.templates else dataset
-    dataset = _with_files(dataset, files, reading, first_is_the_source=source is None)
+    for number, (name, file) in enumerate(files.items()):
+        dataset = _with_matcher(dataset, name, file, reading, source is None and not number)
     _check_subjects(dataset)  # Only now: each matcher's file may add some.
     dataset = with_eyes(dataset, reading.eyes)
     if lists.templates:
-        dataset = _with_files(as_templates(dataset, lists.templates), of_templates, reading)
+        dataset = as_templates(dataset, lists.templates)
+    for name, file in of_templates.items():
+        dataset = _with_matcher(dataset, name, file, reading)
     return dataset
 
 
@@ -121,22 +105,6 @@ def _refuse_imageless(files: Sequence[MatcherFile]) -> None:
             f"{file.name} has enrolled models or unlabelled probes, which are no images to make "
             "templates of. Leave out --templates."
         )
-
-
-def _with_files(
-    dataset: Dataset,
-    files: Mapping[str, MatcherFile],
-    reading: Reading,
-    first_is_the_source: bool = False,
-) -> Dataset:
-    for number, (name, file) in enumerate(files.items()):
-        dataset = _with_matcher(dataset, name, file, first_is_the_source and not number)
-        if isinstance(file, Scores):
-            entry, rows = dataset.entries[name], np.full(len(file.images), -1)
-            rows[entry[entry >= 0]] = np.flatnonzero(entry >= 0)
-            check_labels(file, rows, dataset.images, reading.origin_of_subjects(dataset))
-            dataset = dataset.noting(*file.notes)
-    return dataset
 
 
 def read_training_set(source: ImageSource, reading: Reading, tested: Dataset) -> Dataset:
@@ -174,33 +142,22 @@ def _read_images(
     files: Sequence[_NamesImages],
     stated: StatedSubjects | None,
 ) -> Dataset:
-    rules: dict[str, Any] = {
-        "stated": stated,
-        "subject_pattern": reading.subject_pattern,
-        "exclude": as_list(reading.exclude),
-    }
     if source is not None:
-        folder = local_path(reading.images) if reading.images else None
-        return read_source(expand_path(source), images=folder, **rules)
+        return read_source(expand_path(source), reading, stated)
     if not files:
         raise InputError(
             "Give SOURCE, a folder or a table of face images; or your matcher's scores."
         )
-    first, *others = files
-    dataset = _images_named_in(first, rules)
-    for file in others:
-        dataset = _with_further_images(dataset, file, rules)
+    dataset = _images_named_in(files[0], reading, stated)
+    for file in files[1:]:
+        if (NameIndex(dataset.images["image"]).locate(file.images, exactly=True) < 0).any():
+            with suppress(InputError):  # It does not say whose they are. Its join notes them.
+                dataset = _with_further(dataset, _images_named_in(file, reading, stated), file)
     return dataset
 
 
-def _with_further_images(dataset: Dataset, file: _NamesImages, rules: Mapping[str, Any]) -> Dataset:
+def _with_further(dataset: Dataset, theirs: Dataset, file: _NamesImages) -> Dataset:
     """Add the images that only a later file knows, under our names for their subjects."""
-    if (NameIndex(dataset.images["image"]).locate(file.images, exactly=True) >= 0).all():
-        return dataset
-    try:
-        theirs = _images_named_in(file, rules)
-    except InputError:  # It does not say whose they are. The note on its join names them.
-        return dataset
     names, subjects = theirs.images["image"], theirs.images["subject"]
     rows = NameIndex(dataset.images["image"]).locate(names)
     imageless = file.images[_is_imageless(file)]
@@ -217,8 +174,10 @@ def _with_further_images(dataset: Dataset, file: _NamesImages, rules: Mapping[st
     return replace(dataset, images=images.reset_index(drop=True), metadata=metadata)
 
 
-def _images_named_in(file: _NamesImages, rules: Mapping[str, Any]) -> Dataset:
-    dataset = dataset_from_names(file.images, file.subjects, what=file.name, **rules)
+def _images_named_in(
+    file: _NamesImages, reading: Reading, stated: StatedSubjects | None
+) -> Dataset:
+    dataset = dataset_from_names(file.images, file.subjects, file.name, reading, stated)
     if not isinstance(file, Scores) or file.metadata is None:
         return dataset
     rows = pd.Index(file.images).get_indexer(dataset.images["image"])
@@ -234,57 +193,9 @@ def with_eyes(dataset: Dataset, source: EyeSource | None) -> Dataset:
     return replace(dataset, images=images).noting(*notes)
 
 
-def with_metadata(
-    dataset: Dataset,
-    sources: TableSources | None,
-    built_in: Collection[str],
-    measured: Collection[str],
-    *,
-    decide_kinds: bool = True,
+def _with_matcher(
+    dataset: Dataset, name: str, file: MatcherFile, reading: Reading, is_the_source: bool = False
 ) -> Dataset:
-    """Join each source.
-
-    `measured` names the columns that measuring the images adds. A table that has all the `built_in`
-    ones, or just the two that need no image, comes from an earlier study, and loses them so that
-    nothing is tested twice.
-    """
-    tables = [dataset.metadata]
-    for source in map(expand_path, as_list(sources)):
-        table, notes = read_metadata(source, dataset)
-        tables.append(table.reset_index(drop=True))
-        dataset = dataset.noting(*notes)
-    for number, table in enumerate(tables):
-        if set(built_in) & set(table) in (set(built_in), {"EYE_DIST", "EYE_ANGLE"}):
-            tables[number] = table.drop(columns=[*LANDMARK_COLUMNS, *measured], errors="ignore")
-            if measured:
-                dataset = dataset.noting("The predictors of an earlier study were measured again.")
-        elif set(EYE_COLUMNS) <= set(table):  # Where an eye lies in its photo is no condition.
-            tables[number] = table.drop(columns=LANDMARK_COLUMNS, errors="ignore")
-            dataset = dataset.noting("Landmarks among the metadata were left out: see --eyes.")
-    metadata = pd.concat(tables, axis=1)
-    remedy = "Leave out the columns that you do not want tested."
-    refuse_beyond(MAX_COLUMNS, metadata.shape[1], "columns", "The metadata", remedy)
-    positions = LANDMARK_COLUMNS if "YAW" in measured else EYE_COLUMNS
-    metadata, notes = with_distinct_names(metadata, ["image", "subject", *positions, *measured])
-    metadata = _filled_for_imageless(without_unused_levels(metadata), dataset)
-    if decide_kinds:
-        metadata = with_kinds(metadata, dataset.subject, [*built_in, *measured])
-    return replace(dataset, metadata=metadata).noting(*notes)
-
-
-def _filled_for_imageless(metadata: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
-    """Give an enrolled model the metadata that all its subject's images share."""
-    is_imageless = dataset.marked("imageless", False)
-    if is_imageless.all() or not is_imageless.any():
-        return metadata
-    shared = metadata.loc[:, belongs_to_subjects(metadata, dataset.subject)]
-    metadata = metadata.copy()
-    for name, column in shared.groupby(dataset.subject).transform("first").items():
-        metadata[name] = metadata[name].where(~is_imageless, column)
-    return metadata
-
-
-def _with_matcher(dataset: Dataset, name: str, file: MatcherFile, is_the_source: bool) -> Dataset:
     """Find a matcher's images among ours. Its imageless names become new rows."""
     is_imageless = _is_imageless(file)
     rows = NameIndex(dataset.images["image"]).locate(file.images, exactly=True)
@@ -294,6 +205,9 @@ def _with_matcher(dataset: Dataset, name: str, file: MatcherFile, is_the_source:
         dataset, rows = _with_imageless(dataset.noting(*notes), file, is_imageless, rows)
     if dataset.entries and is_imageless.all():
         _check_made_up_names(dataset, file, rows)
+    if isinstance(file, Scores):
+        check_labels(file, rows, dataset.images, reading.origin_of_subjects(dataset))
+        dataset = dataset.noting(*file.notes)
     entry = np.full(len(dataset), -1)
     entry[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
     imageless = dataset.marked("imageless", False) | np.append(is_imageless, False)[entry]

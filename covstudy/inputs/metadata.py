@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from covstudy.core.arguments import TableSources, as_list, expand_path
 from covstudy.core.arrays import Flags
-from covstudy.core.errors import InputError, some
-from covstudy.inputs.columns import without_unused_levels
+from covstudy.core.errors import MAX_COLUMNS, InputError, refuse_beyond, some
+from covstudy.core.kinds import belongs_to_subjects, with_kinds
+from covstudy.inputs.columns import with_distinct_names, without_unused_levels
 from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.directories import refuse_many_images
+from covstudy.inputs.landmarks.reader import EYE_COLUMNS, LANDMARK_COLUMNS
 from covstudy.inputs.members import TEMPLATE_COLUMNS
 from covstudy.inputs.names import (
     UNMATCHED,
@@ -63,6 +66,56 @@ class _JoinKey:
 
     def by_row(self) -> NDArray[np.intp]:
         return np.maximum(self.found, UNMATCHED)[self.coded.codes]
+
+
+def with_metadata(
+    dataset: Dataset,
+    sources: TableSources | None,
+    built_in: Collection[str],
+    measured: Collection[str],
+    *,
+    decide_kinds: bool = True,
+) -> Dataset:
+    """Join each source.
+
+    `measured` names the columns that measuring the images adds. A table that has all the `built_in`
+    ones, or just the two that need no image, comes from an earlier study, and loses them so that
+    nothing is tested twice.
+    """
+    tables = [dataset.metadata]
+    for source in map(expand_path, as_list(sources)):
+        table, notes = read_metadata(source, dataset)
+        tables.append(table.reset_index(drop=True))
+        dataset = dataset.noting(*notes)
+    for number, table in enumerate(tables):
+        if set(built_in) & set(table) in (set(built_in), {"EYE_DIST", "EYE_ANGLE"}):
+            tables[number] = table.drop(columns=[*LANDMARK_COLUMNS, *measured], errors="ignore")
+            if measured:
+                dataset = dataset.noting("The predictors of an earlier study were measured again.")
+        elif set(EYE_COLUMNS) <= set(table):  # Where an eye lies in its photo is no condition.
+            tables[number] = table.drop(columns=LANDMARK_COLUMNS, errors="ignore")
+            dataset = dataset.noting("Landmarks among the metadata were left out: see --eyes.")
+    metadata = pd.concat(tables, axis=1)
+    remedy = "Leave out the columns that you do not want tested."
+    refuse_beyond(MAX_COLUMNS, metadata.shape[1], "columns", "The metadata", remedy)
+    positions = LANDMARK_COLUMNS if "YAW" in measured else EYE_COLUMNS
+    metadata, notes = with_distinct_names(metadata, ["image", "subject", *positions, *measured])
+    metadata = _filled_for_imageless(without_unused_levels(metadata), dataset)
+    if decide_kinds:
+        metadata = with_kinds(metadata, dataset.subject, [*built_in, *measured])
+    return replace(dataset, metadata=metadata).noting(*notes)
+
+
+def _filled_for_imageless(metadata: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """Give an enrolled model the metadata that all its subject's images share."""
+    is_imageless = dataset.marked("imageless", False)
+    if is_imageless.all() or not is_imageless.any():
+        return metadata
+    shared = metadata.loc[:, belongs_to_subjects(metadata, dataset.subject)]
+    metadata = metadata.copy()
+    for name, column in shared.groupby(dataset.subject).transform("first").items():
+        metadata[name] = metadata[name].where(~is_imageless, column)
+    return metadata
 
 
 def read_metadata(source: PathOrFrame, dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:

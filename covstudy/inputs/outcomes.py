@@ -38,14 +38,9 @@ class PairsToPredict:
     folder: Path
 
 
-def read_covariates(source: PathOrFrame, numeric: Collection[str] | None = None) -> pd.DataFrame:
-    """Return a table's columns as numbers, dates or categories.
-
-    With `numeric`, only the columns of these names are, and the others stay text as written.
-    """
+def read_covariates(source: PathOrFrame, numeric: Collection[str]) -> pd.DataFrame:
+    """Return the `numeric` columns as numbers or dates, and the others as text as written."""
     table = read_table(source)
-    if numeric is None:
-        return table.covariates()
     folded = {name.casefold() for name in numeric}
     columns = {
         name: table.covariate(name) if name.casefold() in folded else _text(table, name, NO_LABEL)

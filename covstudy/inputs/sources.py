@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from covstudy.core.arguments import EyeSource, Location, Strings, as_list, local_path
 from covstudy.core.arrays import Flags, Indices
 from covstudy.core.errors import InputError, some
 from covstudy.inputs.dataset import Dataset
@@ -33,6 +34,23 @@ CSU_LISTS = (".srt", ".list")
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How SOURCE and a training set are read."""
+
+    images: Location | None = None
+    subject_pattern: str | None = None
+    exclude: Strings | None = None
+    eyes: EyeSource | None = None
+
+    def origin_of_subjects(self, dataset: Dataset) -> str:
+        pattern = self.subject_pattern
+        return f"--subject-pattern '{pattern}'" if pattern else dataset.name
+
+
+AS_GIVEN = Reading()
+
+
+@dataclass(frozen=True)
 class _Listing:
     """What one kind of SOURCE says about its images, before the rules common to all."""
 
@@ -45,37 +63,30 @@ class _Listing:
 
 
 def read_source(
-    source: PathOrFrame | tuple,
-    *,
-    images: Path | None = None,
-    subject_pattern: str | None = None,
-    exclude: Sequence[str] = (),
-    stated: StatedSubjects | None = None,
+    source: PathOrFrame | tuple, reading: Reading = AS_GIVEN, stated: StatedSubjects | None = None
 ) -> Dataset:
     """List the images of a folder, table, CSU list, sigset or (arrays, subjects).
 
     `stated` gives the subjects where neither the source nor a pattern does.
     """
-    pattern = _compile(subject_pattern)
-    if images is not None and not Path(images).is_dir():
+    images = local_path(reading.images) if reading.images else None
+    if images and not images.is_dir():
         raise InputError(f"--images {images} is not a folder. Give the folder of the images.")
     if isinstance(source, tuple):
-        dataset = _as_dataset(_from_arrays(*source), "the arrays", None, exclude)
-        return _without_pattern(dataset, subject_pattern)
+        return _with_own_subjects(_from_arrays(*source), "the arrays", reading)
     if not isinstance(source, str | Path):
-        found = _from_table(read_table(source), Path(images or "."), images is not None)
-        return _as_dataset(found, "the table", pattern, exclude, stated)
+        found = _from_table(read_table(source), images or Path(), bool(images))
+        return _as_dataset(found, "the table", reading, stated)
     path = Path(source)
-    folder = Path(images or path.parent)
     if path.is_dir():
-        found = _from_folder(path, pattern, stated)
+        found = _from_folder(path, _compile(reading.subject_pattern), stated)
     elif is_image(path.name):
         raise InputError(f"{path} is one image. Give a folder of images, or a table of them.")
     elif path.suffix.lower() in CSU_LISTS:
-        found = _from_csu_list(path, folder)
+        found = _from_csu_list(path, images or path.parent)
     else:
-        found = _from_table(_table_or_sigset(path), folder, images is not None)
-    return _as_dataset(found, str(path), pattern, exclude, stated)
+        found = _from_table(_table_or_sigset(path), images or path.parent, bool(images))
+    return _as_dataset(found, str(path), reading, stated)
 
 
 def tables_in(source: object) -> list[PathOrFrame]:
@@ -88,26 +99,18 @@ def tables_in(source: object) -> list[PathOrFrame]:
 
 
 def dataset_from_names(
-    names: Names,
-    subjects: Names | None,
-    *,
-    subject_pattern: str | None = None,
-    exclude: Sequence[str] = (),
-    stated: StatedSubjects | None = None,
-    what: str,
+    names: Names, subjects: Names | None, what: str, reading: Reading, stated: StatedSubjects | None
 ) -> Dataset:
     """List the images that a score file names, for a study without their files."""
-    pattern = _compile(subject_pattern)
     if subjects is None:
-        return _as_dataset(_Listing(names), what, pattern, exclude, stated)
-    return _without_pattern(
-        _as_dataset(_Listing(names, subjects), what, None, exclude), subject_pattern
-    )
+        return _as_dataset(_Listing(names), what, reading, stated)
+    return _with_own_subjects(_Listing(names, subjects), what, reading)
 
 
-def _without_pattern(dataset: Dataset, pattern: str | None) -> Dataset:
+def _with_own_subjects(found: _Listing, where: str, reading: Reading) -> Dataset:
+    dataset = _as_dataset(found, where, replace(reading, subject_pattern=None), None)
     note = f"--subject-pattern is not used for {dataset.name}, where the subjects are given."
-    return dataset.noting(note) if pattern else dataset
+    return dataset.noting(note) if reading.subject_pattern else dataset
 
 
 def read_image_list(source: PathOrFrame | Names, dataset: Dataset) -> tuple[Indices, list[str]]:
@@ -205,15 +208,12 @@ def _from_arrays(arrays: Sequence = (), subjects: Sequence = (), *rest: object) 
 
 
 def _as_dataset(
-    found: _Listing,
-    where: str,
-    pattern: re.Pattern | None,
-    exclude: Sequence[str],
-    stated: StatedSubjects | None = None,
+    found: _Listing, where: str, reading: Reading, stated: StatedSubjects | None
 ) -> Dataset:
+    pattern = _compile(reading.subject_pattern)
     refuse_many_images(len(found.names), where)
     names = np.array([str(name) for name in found.names], dtype=object)
-    kept = np.flatnonzero(~_are_excluded(names, exclude))
+    kept = np.flatnonzero(~_are_excluded(names, as_list(reading.exclude)))
     if not len(kept):
         cause = " that --exclude leaves in. Narrow it" if len(names) else ". Check that it is whole"
         raise InputError(f"{where} lists no images{cause}.")

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from covstudy.inputs.embeddings import Embeddings
 from covstudy.inputs.members import TEMPLATE_COLUMNS
 from covstudy.inputs.names import NameIndex
-from covstudy.inputs.scores.comparisons import PairList, Scores
+from covstudy.inputs.scores.comparisons import Comparisons
 from covstudy.inputs.scores.labels import Whose, subjects_by_labels
 from covstudy.inputs.subjects import check_spellings
 from covstudy.inputs.tables.reader import PathOrFrame, read_table
 from covstudy.inputs.tables.table import IMAGE_COLUMNS, SUBJECT_COLUMNS, Table
 from covstudy.inputs.templates import TemplateList, subjects_of
 
-NamingFile = Embeddings | Scores | PairList
+NamingFile = Embeddings | Comparisons
 
 
 @dataclass(frozen=True)
@@ -104,5 +104,5 @@ def _identities_in(
     return found
 
 
-def _labelled(files: Sequence[NamingFile]) -> list[Scores | PairList]:
-    return [file for file in files if not isinstance(file, Embeddings) and file.label]
+def _labelled(files: Sequence[NamingFile]) -> list[Comparisons]:
+    return [file for file in files if isinstance(file, Comparisons) and file.label]

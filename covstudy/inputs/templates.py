@@ -71,7 +71,7 @@ def _from_table(table: Table, column: str) -> TemplateList:
         table = table.select(~is_empty[named.codes])
         named = table.coded(column)
     remedy = "A template is made of images, so name one in each row."
-    images = table.coded(table.require("path", *IMAGE_COLUMNS, remedy=remedy))
+    images = table.coded(table.find("path") or table.require(*IMAGE_COLUMNS, remedy=remedy))
     codes, templates = pd.factorize(np.array([*map(one_spelling, named.names)], object), sort=True)
     template, image = codes[named.codes], images.codes.astype(np.intp)
     medium = np.full(len(table), -1)

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from covstudy.core.errors import InputError
 from covstudy.inputs import (
     EYE_COLUMNS,
+    Reading,
     directories,
     read_eyes,
     read_image_list,
@@ -25,7 +26,7 @@ def test_a_folder_per_subject_lists_its_images_and_nothing_else(write, tmp_path)
     for name in ["7/1.JPG", "007/day/2.png", "7/x_Ambient.png", *ignored]:
         write("", name)
     (tmp_path / "7/loop").symlink_to(tmp_path)
-    listing = read_source(tmp_path, exclude=["*Ambient*"])
+    listing = read_source(tmp_path, Reading(exclude=["*Ambient*"]))
     assert list(subjects(listing).items()) == [("007/day/2.png", "007"), ("7/1.JPG", "7")]
     assert listing.images["file"][1] == str(tmp_path / "7/1.JPG")
     assert (listing.name, len(listing.metadata)) == (tmp_path.name, 2)
@@ -34,11 +35,11 @@ def test_a_folder_per_subject_lists_its_images_and_nothing_else(write, tmp_path)
 def test_a_flat_folder_needs_a_pattern(write, tmp_path):
     for name in ("subject01.happy", "subject02.sad.gif", "README"):
         write("", name)
-    listing = read_source(tmp_path, subject_pattern=r"subject(\d+)")
+    listing = read_source(tmp_path, Reading(subject_pattern=r"subject(\d+)"))
     assert subjects(listing) == {"subject01.happy": "01", "subject02.sad.gif": "02"}
     for pattern in (None, "subject", "(", "(nobody)"):
         with pytest.raises(InputError, match="--subject-pattern"):
-            read_source(tmp_path, subject_pattern=pattern)
+            read_source(tmp_path, Reading(subject_pattern=pattern))
 
 
 def test_too_many_images_are_refused(write, tmp_path, monkeypatch):
@@ -75,7 +76,9 @@ def test_a_faulty_table_is_refused(write, content, message):
 
 def test_a_csu_list_finds_files_of_another_extension(write, tmp_path):
     file = write("", "pgm/1aa.pgm")
-    listing = read_source(write("1aa.sfi \t1ab.sfi\n\n2aa.sfi\n", "all.srt"), images=file.parent)
+    listing = read_source(
+        write("1aa.sfi \t1ab.sfi\n\n2aa.sfi\n", "all.srt"), Reading(images=file.parent)
+    )
     assert subjects(listing) == {"1aa.sfi": "1aa", "1ab.sfi": "1aa", "2aa.sfi": "2aa"}
     assert [Path(name).name for name in listing.images["file"]] == ["1aa.pgm", "1ab.sfi", "2aa.sfi"]
 
@@ -93,15 +96,15 @@ def test_arrays_keep_their_order():
 @pytest.mark.parametrize(("one", "other"), [("é", "e\u0301"), ("e\u0301", "é")])
 def test_accents_match_however_they_are_composed(write, tmp_path, one, other):
     file = write("", f"Ren{one}_1.jpg")
-    assert list(read_source(tmp_path, subject_pattern=f"(Ren{other})_").images["subject"]) == [
-        "René"
-    ]
+    assert list(
+        read_source(tmp_path, Reading(subject_pattern=f"(Ren{other})_")).images["subject"]
+    ) == ["René"]
     images = read_source(write(f"path,subject\nRen{other}_1.jpg,Ren{other}\n")).images
     assert (file.samefile(images["file"][0]), images["subject"][0]) == (True, "René")
 
 
 def test_names_alone_take_their_subjects_from_the_file_before_the_pattern():
-    options = {"subject_pattern": "([^/]+)/", "exclude": (), "what": "scores.csv"}
+    options = {"what": "scores.csv", "reading": Reading(subject_pattern="([^/]+)/"), "stated": None}
     assert subjects(dataset_from_names(["b/1", "a/1"], None, **options)) == {"a/1": "a", "b/1": "b"}
     assert subjects(dataset_from_names(["b/1"], ["x"], **options)) == {"b/1": "x"}
     assert "--subject-pattern is not used" in dataset_from_names(["b/1"], ["x"], **options).notes[0]
@@ -145,7 +148,7 @@ def test_four_numbers_serve_all_images():
 
 def test_real_lists_join_their_images(shared):
     scraps = shared / "data/scraps"
-    listing = read_source(scraps / "imagelists/scrap_all.srt", images=scraps / "data")
+    listing = read_source(scraps / "imagelists/scrap_all.srt", Reading(images=scraps / "data"))
     assert listing.images["subject"].nunique() == 30
     assert all(Path(file).is_file() for file in listing.images["file"])
     eyes, _ = read_eyes(scraps / "imagelists/coords.scraps", listing.images["image"])

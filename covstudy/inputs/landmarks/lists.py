@@ -1,6 +1,6 @@
 """Lines of a name and numbers, as CSU, FERET, LFW and IJB list their landmarks."""
 
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +17,11 @@ from covstudy.inputs.landmarks.layouts import (
     layout_of_odd_lines,
 )
 from covstudy.inputs.tables.cells import NO_NUMBER, as_floats, blanked, is_meant_as_number
+from covstudy.inputs.tables.reader import split_lines
 from covstudy.inputs.tables.table import CodedText, Table
-from covstudy.inputs.tables.text import content_lines, first_words, is_number
+from covstudy.inputs.tables.text import first_words, is_number
 
 MIN_NUMBERS = 4
-BLOCK_LINES = 1 << 15
 
 
 def is_landmark_list(path: Path) -> bool:
@@ -57,15 +57,10 @@ def read_landmark_list(path: Path) -> tuple[CodedText, NDArray[np.float64], Layo
 
 def _read_lines(path: Path) -> tuple[Table, NDArray[np.intp]]:
     """Return the lines' names and the numbers that follow, and how many those are on each line."""
-    blocks, rows = [], []
-    lines = content_lines(path)
-    while block := dict(islice(lines, BLOCK_LINES)):
-        blocks.append(pc.ascii_split_whitespace(pa.array(list(block.values()), pa.string())))
-        rows.append(np.fromiter(block, int))
-    words = pa.chunked_array(blocks)
+    words, rows = split_lines(path)
     width = min(pc.max(pc.list_value_length(words)).as_py(), MAX_NUMBERS + 2)
     padded = pc.list_slice(words, 0, width, return_fixed_size_list=True)
-    table = Table(str(path), {"image": pc.list_element(padded, 0)}, np.concatenate(rows), " ")
+    table = Table(str(path), {"image": pc.list_element(padded, 0)}, rows, " ")
     goes_on, lengths = np.ones(len(table), bool), np.zeros(len(table), np.intp)
     for position in range(1, width):
         cells = pc.list_element(padded, position)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,50 +23,48 @@ EXTREME = 3.4e38  # OpenBR scores a failure with the largest float32, which a CS
 ROUND_OFF = 1e-3  # How far below zero a distance between copies may come out.
 
 
-@dataclass(frozen=True)
-class Scores:
-    """Comparison i set `images[probe[i]]` against `images[target[i]]`; NaN is an empty score.
+@dataclass(frozen=True, kw_only=True)
+class Comparisons:
+    """Comparison i sets `images[probe[i]]` against `images[target[i]]`."""
 
-    In a whole matrix, `probe` is a column and `target` a row, which broadcast against `score`.
-    An image's cell with itself is then NaN, and is no comparison.
-    """
-
-    name: str
+    where: str
     images: NDArray  # Sorted.
-    subjects: NDArray | None
-    imageless: NDArray[np.bool_]  # Names that are no image, such as enrolled models.
     probe: NDArray[np.int32]
     target: NDArray[np.int32]
-    score: NDArray[np.floating]
-    is_distance: bool | None = None  # None unless the file says.
+    imageless: NDArray[np.bool_]  # Names that are no image, such as enrolled models.
+    subjects: NDArray | None = None
     metadata: pd.DataFrame | None = None  # A row per name.
     label: str = ""  # The column that says which comparisons are `mated`.
     mated: NDArray[np.bool_] | None = None
     notes: tuple[str, ...] = ()  # For the report: how the file was understood.
 
-    def place(self, at: int) -> str:
-        return self.name
-
-
-@dataclass(frozen=True)
-class PairList:
-    """Comparisons without scores: row i sets `images[probe[i]]` against `images[target[i]]`."""
-
-    where: str
-    images: NDArray
-    probe: NDArray[np.int32]
-    target: NDArray[np.int32]
-    rows: Sequence[int] | NDArray  # As an editor numbers them.
-    subjects: NDArray | None = None
-    label: str = ""
-    mated: NDArray[np.bool_] | None = None
-    fold: NDArray | None = None
-    heading: str = ""  # That of the probes.
-    notes: tuple[str, ...] = ()
-
     @property
     def name(self) -> str:
         return file_name(self.where)
+
+    def place(self, at: int) -> str:
+        return self.where
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores(Comparisons):
+    """Comparisons with their scores; NaN is an empty one.
+
+    In a whole matrix, `probe` is a column and `target` a row, which broadcast against `score`.
+    An image's cell with itself is then NaN, and is no comparison.
+    """
+
+    score: NDArray[np.floating]
+    is_distance: bool | None = None  # None unless the file says.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairList(Comparisons):
+    """Comparisons to make, one for each row of a file."""
+
+    rows: Sequence[int] | NDArray  # As an editor numbers them.
+    fold: NDArray | None = None
+    heading: str = ""  # That of the probes.
 
     def place(self, at: int) -> str:
         return f"{self.where}, row {self.rows[at]}"
@@ -125,22 +122,7 @@ def rows_and_columns(shape: tuple[int, ...]) -> tuple[NDArray[np.int32], ...]:
     return np.indices(shape, np.int32, sparse=True)
 
 
-def listed_cells(where: str, listed: NDArray[np.bool_], *arrays: NDArray) -> list[NDArray]:
-    """Return what each of the arrays, which broadcast to a matrix, holds for its listed cells."""
-    refuse_large_partial_matrix(int(np.count_nonzero(listed)), where)
-    return [np.broadcast_to(array, listed.shape)[listed] for array in arrays]
-
-
-class _Named(NamedTuple):
-    images: NDArray
-    subjects: NDArray | None
-    imageless: NDArray[np.bool_]
-    metadata: pd.DataFrame | None
-    probe: NDArray[np.int32]
-    target: NDArray[np.int32]
-
-
-def on_one_list(where: str, probes: Side, targets: Side) -> _Named:
+def on_one_list(where: str, probes: Side, targets: Side) -> Comparisons:
     """Put both sides on one sorted list of names."""
     sides = (probes, targets)
     names = np.array([one_spelling(name) for part in sides for name in part.names], dtype=object)
@@ -168,7 +150,15 @@ def on_one_list(where: str, probes: Side, targets: Side) -> _Named:
 
     probe = positions[: len(probes.names)].astype(np.int32)[probes.codes]
     target = positions[len(probes.names) :].astype(np.int32)[targets.codes]
-    return _Named(images, subjects, imageless[first], metadata, probe, target)
+    return Comparisons(
+        where=where,
+        images=images,
+        probe=probe,
+        target=target,
+        imageless=imageless[first],
+        subjects=subjects,
+        metadata=metadata,
+    )
 
 
 def comparisons(
@@ -189,7 +179,8 @@ def comparisons(
     images, probe, target = named.images, named.probe, named.target
     if score.ndim == 2 and not _is_whole(probe, target, listed):
         listed = np.ones(score.shape, bool) if listed is None else listed
-        probe, target, score = listed_cells(where, listed, probe, target, score)
+        refuse_large_partial_matrix(int(np.count_nonzero(listed)), where)
+        probe, target, score = (part[listed] for part in np.broadcast_arrays(probe, target, score))
     score = score.astype(np.result_type(score, "f4" if score.ndim == 2 else "f8"), copy=False)
     with np.errstate(invalid="ignore"):
         score[score <= -EXTREME] = np.nan
@@ -206,17 +197,15 @@ def comparisons(
     elif not keep.all():
         probe, target, score = probe[keep], target[keep], score[keep]
         mated = None if mated is None else mated[keep]
-    name, notes = file_name(where), []
+    notes = []
     if (mark := _failure_mark(score)) is not None:
         notes.append(
-            f"{name}: {mark:g} is its only negative score, so those {(score == mark).sum():,} "
-            "scores count as empty."
+            f"{named.name}: {mark:g} is its only negative score, so those "
+            f"{(score == mark).sum():,} scores count as empty."
         )
         score[score == mark] = np.nan
-    scores = Scores(
-        name, images, named.subjects, named.imageless, probe, target, score, is_distance
-    )
-    return replace(scores, metadata=named.metadata, mated=mated, notes=tuple(notes))
+    kept = replace(named, probe=probe, target=target, mated=mated, notes=tuple(notes))
+    return Scores(**vars(kept), score=score, is_distance=is_distance)
 
 
 def _is_whole(probe: NDArray, target: NDArray, listed: NDArray[np.bool_] | None) -> bool:

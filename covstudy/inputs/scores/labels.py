@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from covstudy.core.arrays import Flags, Indices
 from covstudy.core.errors import InputError, some
 from covstudy.inputs.names import match_names
-from covstudy.inputs.scores.comparisons import PairList, Scores
+from covstudy.inputs.scores.comparisons import Comparisons, PairList
 from covstudy.inputs.shortening import shortened
 
 _REMEDY = (
@@ -42,7 +42,7 @@ def linked_groups(n_images: int, first: NDArray, second: NDArray) -> Indices:
 
 
 def subjects_by_labels(
-    images: NDArray, lists: Sequence[Scores | PairList], also: tuple[Indices, Indices] | None = None
+    images: NDArray, lists: Sequence[Comparisons], also: tuple[Indices, Indices] | None = None
 ) -> Whose:
     """Make a subject of the images that mated pairs link, or that are `also` linked."""
     is_listed, size = np.zeros(len(images), bool), len(images)
@@ -73,13 +73,13 @@ def subjects_by_labels(
     )
 
 
-def _may_name_templates(listed: Scores | PairList, rows: Indices, images: NDArray) -> bool:
+def _may_name_templates(listed: Comparisons, rows: Indices, images: NDArray) -> bool:
     """IJB numbers both its templates and its images, so the template 4 finds the image 4.jpg."""
     theirs, ours = listed.images[rows >= 0], images[rows[rows >= 0]]
     return all(name.isdecimal() for name in theirs) and not (theirs == ours).any()
 
 
-def _refuse_contradiction(listed: Scores | PairList) -> None:
+def _refuse_contradiction(listed: Comparisons) -> None:
     probe, target, mated = listed.probe, listed.target, np.asarray(listed.mated)
     groups = linked_groups(len(listed.images), probe[mated], target[mated])
     for at in np.flatnonzero(~mated & (groups[probe] == groups[target]))[:1]:
@@ -90,9 +90,7 @@ def _refuse_contradiction(listed: Scores | PairList) -> None:
         )
 
 
-def check_labels(
-    listed: Scores | PairList, rows: Indices, images: pd.DataFrame, origin: str
-) -> None:
+def check_labels(listed: Comparisons, rows: Indices, images: pd.DataFrame, origin: str) -> None:
     """Refuse subjects that contradict a label. Each listed name has a row of `images`, or -1."""
     if listed.mated is None:
         return

@@ -83,13 +83,12 @@ def read_pair_list(source: PathOrFrame, columns: str | None = None) -> PairList:
     refuse_beyond_memory(MAX_LISTED, len(table), "comparisons", table.where, "List fewer.")
     roles = find_roles(table, columns, None)
     named = on_one_list(table.where, *_sides(table, roles))
+    notes = note_on_roles(table, roles) if notes is None else notes
     listed = PairList(
-        *(table.where, named.images, named.probe, named.target, table.rows, named.subjects),
-        label=roles.label,
-        mated=roles.mated,
+        **vars(replace(named, label=roles.label, mated=roles.mated, notes=tuple(notes))),
+        rows=table.rows,
         fold=_folds(table, roles.fold) if roles.fold else None,
         heading=roles.probe if table.has_header else "",
-        notes=tuple(note_on_roles(table, roles) if notes is None else notes),
     )
     del table
     pa.default_memory_pool().release_unused()

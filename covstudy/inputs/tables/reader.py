@@ -17,7 +17,6 @@ import pyarrow.compute as pc
 from covstudy.core.errors import InputError, some
 from covstudy.inputs.tables.cells import unguarded
 from covstudy.inputs.tables.delimited import (
-    BLOCK_CELLS,
     RawTable,
     find_header,
     read_delimited,
@@ -29,6 +28,7 @@ from covstudy.inputs.tables.text import N_FIRST_LINES, content_lines, first_word
 
 PathOrFrame: TypeAlias = str | Path | pd.DataFrame  # A `TableSource` after `expand_path`.
 
+BLOCK_LINES = 1 << 15
 _SAVED_INDEX = re.compile(r"Unnamed: 0|__index_level_0__|\.\.\.1")
 
 
@@ -55,25 +55,25 @@ def is_text_file(source: object) -> bool:
 
 
 def read_words(path: Path, header: Sequence[str], *, skip: int = 0) -> Table:
-    """Read lines of words that blanks separate."""
-    chunks: list[list[pa.Array]] = [[] for _ in header]
-    rows = [np.empty(0, int)]
-    lines = islice(content_lines(path), skip, None)
-    while block := dict(islice(lines, BLOCK_CELLS // len(header))):
-        words = pc.ascii_split_whitespace(pa.array(list(block.values()), pa.string()))
+    """Read lines that have a word for each heading."""
+    words, rows = split_lines(path, skip)
+    for at in np.flatnonzero(pc.list_value_length(words).to_numpy() != len(header))[:1]:
+        raise InputError(
+            f"{path}, row {rows[at]} is {some([' '.join(words[at].as_py())])}, but should have "
+            f"{len(header)} fields ({some(header, 5)}). Check that the file is whole and no name "
+            "holds a space."
+        )
+    columns = [pc.list_element(words, position) for position in range(len(header))]
+    return _as_table(str(path), (list(header), columns, rows), " ")
+
+
+def split_lines(path: Path, skip: int = 0) -> tuple[pa.ChunkedArray, np.ndarray]:
+    """Return the list of words of each line that has content, and that line's number."""
+    blocks, rows, lines = [], [np.empty(0, int)], islice(content_lines(path), skip, None)
+    while block := dict(islice(lines, BLOCK_LINES)):
+        blocks.append(pc.ascii_split_whitespace(pa.array(list(block.values()), pa.string())))
         rows.append(np.fromiter(block, int))
-        counts = pc.list_value_length(words).to_numpy()
-        wrong = counts != len(header)
-        if wrong.any():
-            row = rows[-1][wrong][0]
-            raise InputError(
-                f"{path}, row {row} is {some([block[row]])}, but should have {len(header)} fields "
-                f"({some(header, 5)}). Check that the file is whole and no name holds a space."
-            )
-        for position, chunk in enumerate(chunks):
-            chunk.append(pc.list_element(words, position))
-    columns = [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
-    return _as_table(str(path), (list(header), columns, np.concatenate(rows)), " ")
+    return pa.chunked_array(blocks, pa.list_(pa.string())), np.concatenate(rows)
 
 
 def _celeba_header(path: Path) -> list[str] | None:

@@ -30,9 +30,14 @@ def with_best_scores(matcher: ScoreMatcher, dataset: Dataset) -> tuple[ScoreMatc
             f"{matcher.scores.name} has no score between the images of two templates. Check that "
             "it is for the images that --templates names."
         )
-    sides = probe.astype(np.int32), target.astype(np.int32)
-    imageless = np.zeros(len(names), bool)
-    scores = Scores(matcher.scores.name, names, None, imageless, *sides, matcher.sign * distance)
+    scores = Scores(
+        where=matcher.scores.where,
+        images=names,
+        probe=probe.astype(np.int32),
+        target=target.astype(np.int32),
+        imageless=np.zeros(len(names), bool),
+        score=matcher.sign * distance,
+    )
     entry = np.full(len(dataset), -1)
     entry[known] = np.arange(len(known))
     # Whether the list is cut by score has been asked of the images.

@@ -8,7 +8,7 @@ import numpy as np
 
 import bic
 from bic.ranking.tiles import PairsByProbe
-from covstudy.core.arrays import Flags, Floats, Indices
+from covstudy.core.arrays import Flags, Floats, Indices, keys_of
 from covstudy.inputs import Dataset, Scores
 from covstudy.matching.comparers import ScoreList, Vectors
 from covstudy.matching.protocol import Protocol
@@ -21,7 +21,7 @@ def in_both_directions(scores: Scores, subject: Indices) -> Scores:
     # Where all met all, each subject's images but one come first in some pair.
     if not (is_probe & is_target).any() or is_probe.sum() < 0.4 * (is_probe | is_target).sum():
         return scores
-    has_mirror = np.isin(probe * np.int64(size) + target, target * np.int64(size) + probe)
+    has_mirror = np.isin(keys_of(probe, target, size), keys_of(target, probe, size))
     is_mated = (subject[probe] == subject[target]) & (subject[probe] >= 0)
     if has_mirror[is_mated].any():
         return scores

@@ -8,13 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covstudy.core.errors import InputError
-from covstudy.inputs import read_covariates
+from covstudy.inputs.tables.reader import read_table
 
 DAYS = [datetime(2024, 1, 31), datetime(2023, 2, 3), datetime(1955, 9, 1)]
 FORMATS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y:%m:%d", "%d/%m/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y"),
     *("%d-%m-%Y", "%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y"),
 ]
+
+
+def read_covariates(source):
+    return read_table(source).covariates()
 
 
 def read(*cells):

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from covstudy.core.errors import MAX_COLUMNS, InputError
-from covstudy.inputs import read_covariates, read_outcomes, read_pairs
+from covstudy.inputs import read_outcomes, read_pairs
+from covstudy.inputs.tables.reader import read_table
 
 CLEAN = "site,age,yaw\nKöln,31,-1.5\nNA,,0.25\n"
 EXPECTED = pd.DataFrame(
@@ -43,6 +44,10 @@ SAVED = {
     "typeset minus": CLEAN.replace("-", "−"),
     "quoted decimal commas": 'site,age,yaw\nKöln,31,"-1,5"\nNA,,"0,25"\n',
 }
+
+
+def read_covariates(source):
+    return read_table(source).covariates()
 
 
 @pytest.mark.parametrize("form", SAVED)
