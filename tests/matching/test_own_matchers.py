@@ -409,3 +409,19 @@ def test_files_that_match_in_full_get_no_note(people, drawn, listing):
     assert covstudy.run(drawn, eyes=eyes[1:], **given, **lists).about["notes"] == [
         "No eyes are given for the image s01/1.png. They were detected."
     ]
+
+
+def test_a_probe_that_a_list_of_hits_never_names_is_noted_until_a_gallery_makes_it_count(
+    people, drawn
+):
+    them, number = people(), np.arange(72)
+    searched = ((number % 6 > 0) & (number != 1))[:, None] & (number % 6 == 0)
+    hits = {"m": them.scores(searched & (them.mated | (them.cosines > 0.3)))}
+    options = {"similarities": hits, "unlisted": "no-match", "threshold": 0.5}
+
+    study = covstudy.run(drawn / "faces.csv", **options)
+    whole = covstudy.run(drawn / "faces.csv", gallery=list(them.names[::6]), **options)
+
+    assert "the image s01/2.png. If any was a probe without a hit" in notes(study)
+    assert (len(study.pairs), len(whole.pairs)) == (59, 60)
+    assert "Left out" not in notes(whole)

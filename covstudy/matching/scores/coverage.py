@@ -111,10 +111,13 @@ def coverage_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matc
                 "the others."
             )
     for matcher in matchers if len(matchers) > 1 else ():
-        if matcher.name not in names and (n_images := np.count_nonzero(~_known(dataset, matcher))):
+        known = _known(dataset, matcher)
+        if matcher.name not in names and (n_images := np.count_nonzero(~known)):
+            them = "their member images" if dataset.templates else "them"
             notes.append(
                 f"{matcher.name} lacks {n_images:,} of the {len(dataset):,} {dataset.unit}s. Their "
-                "pairs count as its failures to acquire; to compare without them, --exclude them."
+                "pairs count as its failures to acquire; to compare without them, "
+                f"--exclude {them}."
             )
         if not isinstance(matcher, ScoreMatcher) or listed is None or len(dataset.entries) < 2:
             continue
@@ -123,7 +126,8 @@ def coverage_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matc
         probe, target = protocol.listed_images
         is_scored = np.isin(listed, keys, assume_unique=True)
         is_scored[~is_scored] = np.isin((target * len(dataset) + probe)[~is_scored], keys)
-        if n_mated := np.count_nonzero(protocol.listed_is_mated & ~is_scored):
+        is_skipped = ~is_scored & known[probe] & known[target]
+        if n_mated := np.count_nonzero(protocol.listed_is_mated & is_skipped):
             notes.append(
                 f"{matcher.name} leaves out {n_mated:,} mated comparisons that another matcher "
                 "lists. They count as its failures to acquire."
