@@ -84,11 +84,7 @@ def with_worded_notes(tables: Tables, about: About) -> Tables:
 
 def about_the_data(about: About) -> list[str]:
     """Return what a reader must know about the inputs and the protocol."""
-    said = [*as_recorded(about), *_on_engines(about), *_on_table(about)]
-    measured = about.get("measured", ())
-    if "EYE_DIST" in measured and "YAW" not in about["views"]:
-        detect = "" if "DETECTION_SCORE" in measured else ", or find them with --detector yunet"
-        said.append(f"Pose was not measured: give five landmarks with --eyes{detect}.")
+    said = [*as_recorded(about), *_on_engines(about), *_on_table(about), *_on_pose(about)]
     return list(dict.fromkeys(said))
 
 
@@ -172,7 +168,13 @@ def _on_engines(about: About) -> Iterator[str]:
     if not (training := about.get("training")):
         return
     own = " and ".join(name for name, option in about["matchers"].items() if option != "--matcher")
-    if own and (n_skipped := about["counts"]["skipped"]):
+    n_skipped, of_templates = about["counts"]["skipped"], "templates" in about["counts"]
+    if own and n_skipped and of_templates:
+        yield (
+            f"The built-in engines cannot use the {count(n_skipped, 'unusable member image')}. "
+            f"For a comparison with {own} on equal terms, give their --eyes or --exclude them."
+        )
+    elif own and n_skipped:
         yield (
             f"The built-in engines cannot score the {count(n_skipped, 'unusable image')}. "
             f"So their pairs fail for the engines, and they are impostors for {own} "
@@ -185,11 +187,23 @@ def _on_engines(about: About) -> Iterator[str]:
                 f"the same gallery. That halves the gallery of {own} too; --train keeps it whole."
             )
     elif training["shared_images"] or training["shared_subjects"]:
+        unit = "member image" if of_templates else "image"
         yield (
-            f"The training set shares {count(training['shared_images'], 'image')} and "
+            f"The training set shares {count(training['shared_images'], unit)} and "
             f"{count(training['shared_subjects'], 'subject name')} with the test set. Engines do "
             "far better on people whom they were trained on."
         )
+
+
+def _on_pose(about: About) -> Iterator[str]:
+    measured, counts = about.get("measured", ()), about["counts"]
+    if "EYE_DIST" not in measured or "YAW" in about["views"]:
+        return
+    ways = [] if about["settings"].get("aligned") else ["give five landmarks with --eyes"]
+    if "DETECTION_SCORE" not in measured and counts.get("without_file") != counts["images"]:
+        ways.append(f"find {'them' if ways else 'five landmarks'} with --detector yunet")
+    if ways:
+        yield f"Pose was not measured: {', or '.join(ways)}."
 
 
 def _on_table(about: About) -> Iterator[str]:
