@@ -109,6 +109,7 @@ def test_analyze_renews_it_to_what_a_fresh_run_gives(stored, kind, options):
     for name, table in fresh.tables.items():
         assert_frame_equal(renewed.tables[name], table, obj=name)
     assert renewed.about.keys() == fresh.about.keys()
+    fresh.about["notes"] = renewed.about["notes"]  # Those on the input stay as they were worded.
     assert str(covstudy.load(stored / kind)) == str(fresh)
 
 
