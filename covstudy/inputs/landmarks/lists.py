@@ -19,7 +19,7 @@ from covstudy.inputs.landmarks.layouts import (
 from covstudy.inputs.tables.cells import NO_NUMBER, as_floats, blanked, is_meant_as_number
 from covstudy.inputs.tables.reader import split_lines
 from covstudy.inputs.tables.table import CodedText, Table
-from covstudy.inputs.tables.text import first_words, is_number
+from covstudy.inputs.tables.text import content_lines, first_words, is_number
 
 MIN_NUMBERS = 4
 
@@ -39,6 +39,7 @@ def read_landmark_list(path: Path) -> tuple[CodedText, NDArray[np.float64], Layo
     table, lengths = _read_lines(path)
     numbers = table.matrix(list(table.columns)[1:])
     usual_length = lengths[np.bincount(lengths)[lengths].argmax()]  # The earliest, if they tie.
+    _refuse_empty_cells(path, set(np.asarray(table.rows)[lengths < usual_length]), usual_length)
     usual = find_layout(numbers[lengths == usual_length, :usual_length], table.where)
     points = np.full((len(table), 5, 2), np.nan)
     for length in np.unique(lengths):
@@ -53,6 +54,13 @@ def read_landmark_list(path: Path) -> tuple[CodedText, NDArray[np.float64], Layo
             )
         points[rows, : layout.n_points] = layout.points(own)
     return table.coded("image"), points, usual
+
+
+def _refuse_empty_cells(path: Path, short_rows: set[int], n_numbers: int) -> None:
+    """A line that is short of numbers but not of tabs has a gap, which would shift the rest."""
+    for row, line in content_lines(path) if short_rows else ():
+        if row in short_rows and line.count("\t") == n_numbers:
+            raise InputError(f"{path}, row {row} has an empty cell. Fill it, or write NaN there.")
 
 
 def _read_lines(path: Path) -> tuple[Table, NDArray[np.intp]]:

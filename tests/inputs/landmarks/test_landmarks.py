@@ -142,3 +142,13 @@ def test_lines_may_differ_in_length(write, usual, other, n_points, odd):
 def test_an_odd_line_without_clear_eyes_is_refused_by_its_number(write, usual, odd):
     with pytest.raises(InputError, match=r"points\.txt.* row 8\b"):
         listed(write, lambda n, face: odd if n == 7 else usual(face))
+
+
+def test_an_empty_cell_between_tabs_does_not_shift_the_numbers_after_it(write):
+    table = pd.DataFrame(FACES.reshape(-1, 10), NAMES)
+    table.iloc[3, 1] = np.nan
+
+    with pytest.raises(InputError, match="row 4 has an empty cell"):
+        read_eyes(write(table.to_csv(sep="\t", header=False), "points.txt"), NAMES)
+    eyes, _ = read_eyes(write(table.to_csv(sep="\t", header=False, na_rep="NaN")), NAMES)
+    assert np.isnan(eyes[3]).all() and np.isfinite(eyes[4]).all()
