@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,19 +10,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covstudy.core.errors import InputError, some
-from covstudy.inputs.columns import without_unused_levels
-from covstudy.inputs.dataset import Templates
+from covstudy.core.arguments import TableSources, as_list, expand_path
+from covstudy.core.arrays import Flags
+from covstudy.core.errors import MAX_COLUMNS, InputError, refuse_beyond, some
+from covstudy.core.kinds import belongs_to_subjects, with_kinds
+from covstudy.inputs.columns import with_distinct_names, without_unused_levels
+from covstudy.inputs.dataset import Dataset
 from covstudy.inputs.directories import refuse_many_images
+from covstudy.inputs.landmarks.reader import EYE_COLUMNS, LANDMARK_COLUMNS
 from covstudy.inputs.members import TEMPLATE_COLUMNS
 from covstudy.inputs.names import (
     UNMATCHED,
-    Join,
     NameIndex,
     Names,
-    audit,
+    counted,
     first_rows,
     is_image,
+    note_on_unmatched,
     one_spelling,
 )
 from covstudy.inputs.shortening import known_names
@@ -64,28 +68,75 @@ class _JoinKey:
         return np.maximum(self.found, UNMATCHED)[self.coded.codes]
 
 
-def read_metadata(source: PathOrFrame, images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
-    """Return a table's covariates with a row for each of `Dataset.images`, and the audit."""
-    return _joined(_with_headings(source), images)
+def with_metadata(
+    dataset: Dataset,
+    sources: TableSources | None,
+    built_in: Collection[str],
+    measured: Collection[str],
+    *,
+    decide_kinds: bool = True,
+) -> Dataset:
+    """Join each source.
+
+    `measured` names the columns that measuring the images adds. A table that has all the `built_in`
+    ones, or just the two that need no image, comes from an earlier study, and loses them so that
+    nothing is tested twice.
+    """
+    tables = [dataset.metadata]
+    for source in map(expand_path, as_list(sources)):
+        table, notes = read_metadata(source, dataset)
+        tables.append(table.reset_index(drop=True))
+        dataset = dataset.noting(*notes)
+    for number, table in enumerate(tables):
+        if set(built_in) & set(table) in (set(built_in), {"EYE_DIST", "EYE_ANGLE"}):
+            tables[number] = table.drop(columns=[*LANDMARK_COLUMNS, *measured], errors="ignore")
+            if measured:
+                dataset = dataset.noting("The predictors of an earlier study were measured again.")
+        elif set(EYE_COLUMNS) <= set(table):  # Where an eye lies in its photo is no condition.
+            tables[number] = table.drop(columns=LANDMARK_COLUMNS, errors="ignore")
+            dataset = dataset.noting("Landmarks among the metadata were left out: see --eyes.")
+    metadata = pd.concat(tables, axis=1)
+    remedy = "Leave out the columns that you do not want tested."
+    refuse_beyond(MAX_COLUMNS, metadata.shape[1], "columns", "The metadata", remedy)
+    positions = LANDMARK_COLUMNS if "YAW" in measured else EYE_COLUMNS
+    metadata, notes = with_distinct_names(metadata, ["image", "subject", *positions, *measured])
+    metadata = _filled_for_imageless(without_unused_levels(metadata), dataset)
+    if decide_kinds:
+        metadata = with_kinds(metadata, dataset.subject, [*built_in, *measured])
+    return replace(dataset, metadata=metadata).noting(*notes)
 
 
-def read_metadata_of_templates(
-    source: PathOrFrame, rows: pd.DataFrame, templates: Templates
-) -> tuple[pd.DataFrame, Join]:
-    """Like `read_metadata`. The table may be about the templates, their images or the subjects."""
-    table, images = _with_headings(source), templates.images.images
+def _filled_for_imageless(metadata: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    """Give an enrolled model the metadata that all its subject's images share."""
+    is_imageless = dataset.marked("imageless", False)
+    if is_imageless.all() or not is_imageless.any():
+        return metadata
+    shared = metadata.loc[:, belongs_to_subjects(metadata, dataset.subject)]
+    metadata = metadata.copy()
+    for name, column in shared.groupby(dataset.subject).transform("first").items():
+        metadata[name] = metadata[name].where(~is_imageless, column)
+    return metadata
+
+
+def read_metadata(source: PathOrFrame, dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
+    """Return a table's covariates with a row for each of the dataset's, and notes on the join.
+
+    Where those are templates, the table may be about them, their images or the subjects.
+    """
+    table = _with_headings(source)
+    if not (templates := dataset.templates):
+        return _joined(table, dataset)
     key = table.find(*IMAGE_COLUMNS) or table.find(templates.column, *TEMPLATE_COLUMNS)
     own = {name: cells for name, cells in table.columns.items() if not templates.is_told_by(name)}
+    ours = dataset.images["image"], dataset.photos.images["image"]
     if key and (
         plain(key) not in IMAGE_COLUMNS
-        or names_templates(table.coded(key, required=False).names, rows["image"], images["image"])
+        or names_templates(table.coded(key, required=False).names, *ours)
     ):
         own = {"image": table.columns[key]} | {n: cells for n, cells in own.items() if n != key}
-        covariates, join = _joined(replace(table, columns=own), rows)
-        what = f"{table.name}, by column {key!r}"
-        return covariates, replace(join, what=what, unit="templates")
-    covariates, join = _joined(replace(table, columns=own), images)
-    return templates.members.pooled(covariates), join
+        return _joined(replace(table, columns=own), dataset)
+    covariates, notes = _joined(replace(table, columns=own), dataset.photos)
+    return templates.members.pooled(covariates), notes
 
 
 def _with_headings(source: PathOrFrame) -> Table:
@@ -104,8 +155,9 @@ def _with_headings(source: PathOrFrame) -> Table:
     return replace(table, columns=columns, has_header=True)
 
 
-def _joined(table: Table, images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
+def _joined(table: Table, dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
     refuse_many_images(len(table), table.where)
+    images = dataset.images
     subjects = CodedText.of(images["subject"].to_numpy())
     keys = list(_keys(table, images["image"], subjects.names))
     key = _choose(keys, table, images)
@@ -126,16 +178,26 @@ def _joined(table: Table, images: pd.DataFrame) -> tuple[pd.DataFrame, Join]:
     )
     row_keys: NDArray = np.arange(len(images)) if key.unit == "images" else subjects.codes
     aligned = covariates.iloc[rows[first]].set_axis(targets[first]).reindex(row_keys)
-    aligned = without_unused_levels(aligned)
-    filled = key.coded.names != ""
-    join = audit(
-        f"{table.name}, by " + (f"column {key.column!r}" if key.column else "its first column"),
-        key.coded.names[filled],
-        key.found[filled],
-        int((~np.isin(row_keys, targets)).sum()),
-        key.unit,
-    )
-    return aligned.set_axis(images.index), join
+    notes = _notes_on_join(table, key, dataset, np.isin(row_keys, targets))
+    return without_unused_levels(aligned).set_axis(images.index), notes
+
+
+def _notes_on_join(table: Table, key: _JoinKey, dataset: Dataset, has_row: Flags) -> list[str]:
+    """Note a key that was guessed, names that match nothing, and what the table lacks."""
+    is_lacking = ~has_row & dataset.marked("member", True)
+    if key.unit == "images":  # An enrolled model gets its values from its subject's images.
+        is_lacking &= ~dataset.marked("imageless", False)
+        unit, lacking = dataset.unit, dataset.images["image"][is_lacking]
+    else:
+        unit, lacking = "subject", dataset.images["subject"][is_lacking].unique()
+    notes, filled = [], key.coded.names != ""
+    if not key.is_named:
+        column = f"column {key.column!r}" if key.column else "first column"
+        notes.append(f"{table.name}: its {column} was taken to name the {unit}s.")
+    notes += note_on_unmatched(table.name, key.coded.names[filled], key.found[filled], unit)
+    if len(lacking):
+        notes.append(f"{table.name} has no row, and so no values, for {counted(lacking, unit)}.")
+    return notes
 
 
 def _keys(table: Table, images: Names, subjects: NDArray) -> Iterator[_JoinKey]:

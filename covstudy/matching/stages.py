@@ -14,7 +14,7 @@ from covstudy.core.arguments import ImageList, ImageSource, expand_path
 from covstudy.core.errors import InputError
 from covstudy.imagestats.batch import Recipe
 from covstudy.imagestats.measurements import Measurements, measure_images
-from covstudy.imagestats.unusable import with_skipped
+from covstudy.imagestats.unusable import note_on_eyes, with_skipped
 from covstudy.inputs import (
     Dataset,
     Lists,
@@ -22,10 +22,11 @@ from covstudy.inputs import (
     read_dataset,
     read_image_list,
     read_training_set,
-    with_list,
 )
+from covstudy.inputs.names import counted
 from covstudy.inputs.pair_lists import listed_rows, with_pair_list
 from covstudy.inputs.scores.comparisons import PairList
+from covstudy.inputs.sources import list_name
 from covstudy.matching.choosing import with_fusion
 from covstudy.matching.fusion import MEAN, pooled_measurements
 from covstudy.matching.matchers import Matcher, ModelMatcher, files_of
@@ -41,12 +42,16 @@ from covstudy.parallel.workers import Workers
 
 @dataclass(frozen=True)
 class Setup:
-    """What a study is made of: its images, its matchers, and any other set that they train on."""
+    """What a study is made of: its images, its matchers, and any other set that they train on.
+
+    `n_left_out` counts the images that were meant to take part, and that no matcher knows.
+    """
 
     reading: Reading
     dataset: Dataset
     matchers: Sequence[Matcher]
     training: Dataset | None
+    n_left_out: int = 0
 
     def noting(self, *notes: str) -> Self:
         return replace(self, dataset=self.dataset.noting(*notes))
@@ -118,23 +123,30 @@ def taking_part(
             f"No image of {dataset.name} is known to every matcher and list. Check that they "
             "describe the same images."
         )
-    dataset = dataset.take(has_role & known_to_any(dataset, matchers))
+    is_known = known_to_any(dataset, matchers)
+    left_out = dataset.images["image"][has_role & ~is_known & ~dataset.marked("imageless", False)]
+    dataset = dataset.take(has_role & is_known)
+    n_left_out = len(left_out) if pairs is None else int((listed_rows(dataset) < 0).sum())
+    if pairs is None and n_left_out:  # The notes on a list tell of its own.
+        note = f"Left out, having no score: {counted(left_out, dataset.unit)}."
+        if hit_lists(matchers):  # Nothing tells which side they were on.
+            note += " If any was a probe without a hit, give --probes and --gallery to count it."
+        dataset = dataset.noting(note)
     refuse_cut_lists(dataset, matchers)
     if dataset.has_file.any():  # Measuring them is slow, so refuse first.
         whole_protocol(dataset, matchers)
-    return replace(setup, dataset=dataset)
+    return replace(setup, dataset=dataset, n_left_out=n_left_out)
 
 
 def with_role(
     dataset: Dataset, role: str, source: ImageList, matchers: Sequence[Matcher]
 ) -> Dataset:
     """Mark the images that a list names."""
-    if hit_lists(matchers):
-        _, join = read_image_list(
-            expand_path(source), dataset.images["image"], are_templates=bool(dataset.templates)
-        )
-        _refuse_unnamed(dataset, matchers, join.what, join.matched < join.total)
-    return with_list(dataset, role, source)
+    source = expand_path(source)
+    rows, notes = read_image_list(source, dataset)
+    _refuse_unnamed(dataset, matchers, list_name(source), bool((rows < 0).any()))
+    flags = np.isin(np.arange(len(dataset)), rows)
+    return replace(dataset, marks={**dataset.marks, role: flags}).noting(*notes)
 
 
 def _refuse_unnamed(
@@ -155,8 +167,9 @@ def measure(setup: Setup, recipe: Recipe, workers: Workers) -> tuple[Setup, Meas
     # A list may name one photo under two names, and each of its comparisons must count.
     measured = measure_images(photos, recipe, workers, keep_copies=dataset.listed is not None)
     is_scored = not all(matcher.is_trained for matcher in setup.matchers)
-    stay = "Your matcher's results for them still count. " * is_scored
+    stay = "Your matcher's results still count. " * is_scored
     photos = with_skipped(photos, measured, f"{stay}See skipped.csv.")
+    photos = photos.noting(*note_on_eyes(photos, measured))
     dataset = replace(dataset, skipped=photos.skipped, notes=photos.notes)
     if dataset.templates:  # One without a usable image is a failure to acquire.
         return replace(setup, dataset=dataset), measured
@@ -184,6 +197,9 @@ def fused(setup: Setup, measured: Measurements) -> tuple[Setup, Measurements]:
         if matcher.fusion == MEAN:
             matchers[number], dataset = matcher.with_means(dataset)
     with_faces = any(matcher.is_trained and matcher.fusion == MEAN for matcher in matchers)
+    # Its thumbnail must be cut from the image whose eyes it gets.
+    first = dataset.photos.images["file"].iloc[templates.members.first(measured.usable)]
+    dataset = replace(dataset, images=dataset.images.assign(file=first.reset_index(drop=True)))
     measured = pooled_measurements(templates.members, measured, with_faces)
     return replace(setup, dataset=dataset, matchers=matchers), measured
 

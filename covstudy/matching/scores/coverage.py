@@ -12,7 +12,8 @@ import numpy as np
 from covstudy.core.arrays import Flags
 from covstudy.core.errors import InputError
 from covstudy.inputs import Dataset
-from covstudy.inputs.pair_lists import listed_keys, listed_rows
+from covstudy.inputs.names import counted
+from covstudy.inputs.pair_lists import listed_keys
 from covstudy.matching.matchers import Matcher
 from covstudy.matching.protocol import Keys, Protocol
 from covstudy.matching.scores.cut_lists import ScoreSample, looks_cut
@@ -26,13 +27,6 @@ def known_to_any(dataset: Dataset, matchers: Sequence[Matcher]) -> Flags:
     if len(lists) < len(matchers):  # Only a list can compare with an enrolled model.
         known &= ~dataset.marked("imageless", False)
     return np.asarray(known) if matchers else np.ones(len(dataset), bool)
-
-
-def count_left_out(given: Dataset, studied: Dataset, matchers: Sequence[Matcher]) -> int:
-    """Count the images that were meant to take part, and that no matcher knows."""
-    if studied.listed is None:
-        return int((~known_to_any(given, matchers) & ~given.marked("imageless", False)).sum())
-    return int((listed_rows(studied) < 0).sum())
 
 
 def listed_by_any(dataset: Dataset, matchers: Sequence[Matcher]) -> tuple[Keys | None, bool]:
@@ -110,11 +104,20 @@ def coverage_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matc
             "The matchers list mostly different non-mated comparisons, so the false match rate of "
             "each list is over its own."
         )
-    for matcher in matchers if len(matchers) > 1 else ():
-        if matcher.name not in names and (n_images := np.count_nonzero(~_known(dataset, matcher))):
+    for name, entry in dataset.photos.entries.items() if dataset.templates else ():
+        if len(lacking := dataset.photos.images["image"][entry < 0]):
             notes.append(
-                f"{matcher.name} lacks {n_images:,} of the {len(dataset):,} images. Their pairs "
-                "count as its failures to acquire; to compare without them, --exclude them."
+                f"{name} lacks {counted(lacking, dataset.photos.unit)}. Its templates are made of "
+                "the others."
+            )
+    for matcher in matchers if len(matchers) > 1 else ():
+        known = _known(dataset, matcher)
+        if matcher.name not in names and (n_images := np.count_nonzero(~known)):
+            them = "their member images" if dataset.templates else "them"
+            notes.append(
+                f"{matcher.name} lacks {n_images:,} of the {len(dataset):,} {dataset.unit}s. Their "
+                "pairs count as its failures to acquire; to compare without them, "
+                f"--exclude {them}."
             )
         if not isinstance(matcher, ScoreMatcher) or listed is None or len(dataset.entries) < 2:
             continue
@@ -123,7 +126,8 @@ def coverage_notes(dataset: Dataset, protocol: Protocol, matchers: Sequence[Matc
         probe, target = protocol.listed_images
         is_scored = np.isin(listed, keys, assume_unique=True)
         is_scored[~is_scored] = np.isin((target * len(dataset) + probe)[~is_scored], keys)
-        if n_mated := np.count_nonzero(protocol.listed_is_mated & ~is_scored):
+        is_skipped = ~is_scored & known[probe] & known[target]
+        if n_mated := np.count_nonzero(protocol.listed_is_mated & is_skipped):
             notes.append(
                 f"{matcher.name} leaves out {n_mated:,} mated comparisons that another matcher "
                 "lists. They count as its failures to acquire."

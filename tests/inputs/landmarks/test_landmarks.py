@@ -20,25 +20,26 @@ def listed(write, row, faces=FACES):
 @pytest.mark.parametrize(
     ("row", "n_points", "told"),
     [
-        (lambda n, face: face.ravel(), 5, "points.txt: "),
-        (lambda n, face: [*face.ravel(), 0.99], 5, "points.txt: "),
+        (lambda n, face: face.ravel(), 5, ""),
+        (lambda n, face: [*face.ravel(), 0.99], 5, ""),
         (lambda n, face: [7 * n, *face.ravel()], 5, "numbers 2 to 11 as x y"),
         (lambda n, face: face.T.ravel(), 5, "numbers 1 to 10 as all x"),
         (lambda n, face: [n, *face.T.ravel()], 5, "numbers 2 to 11 as all x"),
         (lambda n, face: [*BOX, 0.99, *face.ravel()], 5, "numbers 6 to 15"),
-        (lambda n, face: [*face.ravel(), *BOX], 5, "points.txt: "),
-        (lambda n, face: face[:2].ravel(), 2, "points.txt: "),
-        (lambda n, face: feret(face), 2, "points.txt: "),
+        (lambda n, face: [*face.ravel(), *BOX], 5, ""),
+        (lambda n, face: face[:2].ravel(), 2, ""),
+        (lambda n, face: feret(face), 2, ""),
         (lambda n, face: [n, *feret(face)], 2, "numbers 2 to 5"),
         (lambda n, face: face[:2].T.ravel(), 2, "numbers 1 to 4 as all x"),
         (lambda n, face: [n, *face[:2].ravel()], 2, "numbers 2 to 5"),
     ],
 )
 def test_the_one_reading_that_makes_a_face_is_taken_and_told(write, row, n_points, told):
-    found, join = listed(write, row)
+    found, notes = listed(write, row)
 
     assert_array_equal(found.reshape(-1, 5, 2)[:, :n_points], FACES[:, :n_points])
-    assert np.isnan(found[:, 2 * n_points :]).all() and told in str(join)
+    assert np.isnan(found[:, 2 * n_points :]).all()
+    assert told in notes[0] if told else not notes
 
 
 @pytest.mark.parametrize(
@@ -141,3 +142,13 @@ def test_lines_may_differ_in_length(write, usual, other, n_points, odd):
 def test_an_odd_line_without_clear_eyes_is_refused_by_its_number(write, usual, odd):
     with pytest.raises(InputError, match=r"points\.txt.* row 8\b"):
         listed(write, lambda n, face: odd if n == 7 else usual(face))
+
+
+def test_an_empty_cell_between_tabs_does_not_shift_the_numbers_after_it(write):
+    table = pd.DataFrame(FACES.reshape(-1, 10), NAMES)
+    table.iloc[3, 1] = np.nan
+
+    with pytest.raises(InputError, match="row 4 has an empty cell"):
+        read_eyes(write(table.to_csv(sep="\t", header=False), "points.txt"), NAMES)
+    eyes, _ = read_eyes(write(table.to_csv(sep="\t", header=False, na_rep="NaN")), NAMES)
+    assert np.isnan(eyes[3]).all() and np.isfinite(eyes[4]).all()
