@@ -93,6 +93,7 @@ def best_in_blocks(scorer: bic.Scorer, heights: Indices, widths: Indices, rows: 
     for some in slices(len(owner), CELLS_AT_ONCE // max(widths.sum(), 1) + 1):
         cells = scorer(slice(top + some.start, top + some.stop))
         owners, tops = np.unique(owner[some], return_index=True)
-        by_block = np.fmin.reduceat(np.fmin.reduceat(cells, lefts, axis=1), tops)
-        best[owners] = np.fmin(best[owners], by_block)
+        # `reduceat` is slow on short runs, so it gets as few rows as possible.
+        by_row = [np.fmin.reduce(own) for own in np.split(cells, tops[1:])]
+        best[owners] = np.fmin(best[owners], np.fmin.reduceat(by_row, lefts, axis=1))
     return best

@@ -128,10 +128,14 @@ def taking_part(
     dataset = dataset.take(has_role & is_known)
     n_left_out = len(left_out) if pairs is None else int((listed_rows(dataset) < 0).sum())
     if pairs is None and n_left_out:  # The notes on a list tell of its own.
-        note = f"Left out, having no score: {counted(left_out, dataset.unit)}."
-        if hit_lists(matchers):  # Nothing tells which side they were on.
-            note += " If any was a probe without a hit, give --probes and --gallery to count it."
-        dataset = dataset.noting(note)
+        unscored = counted(left_out, dataset.unit)
+        if hit_lists(matchers):
+            raise InputError(
+                f"The list of hits has no row for {unscored}. Under --unlisted no-match they must "
+                "count, but nothing tells whether they were probes or in the gallery. Give "
+                "--probes and --gallery, or --exclude any that took no part."
+            )
+        dataset = dataset.noting(f"Left out, having no score: {unscored}.")
     refuse_cut_lists(dataset, matchers)
     if dataset.has_file.any():  # Measuring them is slow, so refuse first.
         whole_protocol(dataset, matchers)

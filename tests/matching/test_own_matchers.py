@@ -411,7 +411,7 @@ def test_files_that_match_in_full_get_no_note(people, drawn, listing):
     ]
 
 
-def test_a_probe_that_a_list_of_hits_never_names_is_noted_until_a_gallery_makes_it_count(
+def test_a_probe_that_a_list_of_hits_never_names_is_refused_until_a_gallery_makes_it_count(
     people, drawn
 ):
     them, number = people(), np.arange(72)
@@ -419,9 +419,9 @@ def test_a_probe_that_a_list_of_hits_never_names_is_noted_until_a_gallery_makes_
     hits = {"m": them.scores(searched & (them.mated | (them.cosines > 0.3)))}
     options = {"similarities": hits, "unlisted": "no-match", "threshold": 0.5}
 
-    study = covstudy.run(drawn / "faces.csv", **options)
+    with pytest.raises(InputError, match=r"no row for the image s01/2\.png.* Give --probes"):
+        covstudy.run(drawn / "faces.csv", **options)
     whole = covstudy.run(drawn / "faces.csv", gallery=list(them.names[::6]), **options)
 
-    assert "the image s01/2.png. If any was a probe without a hit" in notes(study)
-    assert (len(study.pairs), len(whole.pairs)) == (59, 60)
+    assert len(whole.pairs) == 60
     assert "Left out" not in notes(whole)
