@@ -1,7 +1,7 @@
 // Search, filters and sorting. Without this script the page shows every card, sorted by p.
 (() => {
   const isNarrow = matchMedia("screen and (max-width: 40rem)").matches;
-  const FIRST_CARDS = isNarrow ? 2 : 6;
+  const ROW = isNarrow ? 1 : 3;
   const form = document.querySelector(".controls");
   const { search, view, sort, findings } = form.elements;
   const sortKeys = {
@@ -9,8 +9,9 @@
     auc: (card) => -Math.abs(card.node.dataset.auc - 0.5),
     thesis: (card) => Number(card.node.dataset.thesis),
   };
-  const questions = [...document.querySelectorAll(".cards")].map((grid) => ({
+  const questions = [...document.querySelectorAll(".cards")].map((grid, number) => ({
     grid,
+    atFirst: number ? ROW : 2 * ROW,
     more: grid.nextElementSibling,
     showAll: false,
     cards: [...grid.children].map((node, place) => {
@@ -48,7 +49,7 @@
     ].filter(Boolean).join(" ");
   }
 
-  function arrange({ grid, cards, more, showAll }) {
+  function arrange({ grid, cards, more, atFirst, showAll }) {
     const key = sortKeys[sort.value];
     cards.sort((a, b) => key(a) - key(b) || a.place - b.place);
     // Moving cards loses the browser's place among them, so it is done only for a new order.
@@ -56,7 +57,7 @@
       grid.append(...cards.map(({ node }) => node));
     }
     const matching = cards.filter(matches);
-    const listed = new Set(showAll ? matching : matching.slice(0, FIRST_CARDS));
+    const listed = new Set(showAll ? matching : matching.slice(0, atFirst));
     for (const card of cards) card.node.hidden = !listed.has(card) && !opened.has(card.node);
 
     const visible = cards.filter(({ node }) => !node.hidden);
@@ -65,7 +66,7 @@
     more.querySelector(".clear").hidden = !filtersInWords();
     const toggle = more.querySelector(".toggle");
     toggle.textContent = showAll ? "Show fewer" : "Show all";
-    toggle.hidden = matching.length <= FIRST_CARDS;
+    toggle.hidden = matching.length <= atFirst;
   }
 
   const update = () => questions.forEach(arrange);
@@ -106,9 +107,7 @@
   for (const link of document.querySelectorAll("#summary a, #conditions a, #false-matches a")) {
     cardAt(link.hash)?.classList.add("cited");
   }
-  const heatMaps = [...document.querySelectorAll(".overview details")];
-  heatMaps.slice(isNarrow ? 0 : 1).forEach((map) => (map.open = false));
-  addEventListener("beforeprint", () => heatMaps.forEach((map) => (map.open = true)));
+  if (isNarrow) document.querySelector(".overview details").open = false;
   form.hidden = false;
   form.addEventListener("input", startAfresh);
   form.addEventListener("submit", (event) => event.preventDefault());

@@ -5,17 +5,27 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from covstudy.core.about import Headline
-from covstudy.core.errors import some
 from covstudy.render import wording
 from covstudy.render.false_matches import is_estimated
-from covstudy.render.numbers import between, count, fixed, interval, percent, rate_as_given, ratio
+from covstudy.render.numbers import (
+    between,
+    count,
+    fixed,
+    impostor_rate,
+    interval,
+    percent,
+    rate,
+    rate_as_given,
+    times,
+)
 from covstudy.render.rows import Row
 from covstudy.render.sections import Section
+from covstudy.render.wording import listed
 from covstudy.stats.significance import MIN_SUBJECTS
 
 FAILURES, FALSE_MATCHES = "groups", "false_matches"
 RATES = {FAILURES: "failure rate", FALSE_MATCHES: "false match rate"}
-MAX_COMBINATIONS, MAX_NAMED = 10, 6
+MAX_COMBINATIONS = 10
 # The conditions that are ours, as the subject of a sentence. Others go by their column's name.
 OUR_CONDITIONS = {
     "TURN": "the turn of the head",
@@ -44,6 +54,9 @@ class Audit:
     def of(self) -> str:
         return self.gap["of"]
 
+    def write(self, rate: float | None) -> str:
+        return impostor_rate(rate) if self.of == FALSE_MATCHES else percent(rate)
+
     def _rows(self, table: str) -> list[Row]:
         return self.section.rows(table, matcher=self.section.name, column=self.column)
 
@@ -70,13 +83,13 @@ class Audit:
     @property
     def remainders(self) -> Iterator[tuple[str, int, int]]:
         """Name what is in no row that is `shown`, with its errors and trials."""
-        shown, listed = _totals(self.shown), _totals(self.rows)
+        shown, every = _totals(self.shown), _totals(self.rows)
         if n_rarer := len(self.rows) - len(self.shown):
-            yield count(n_rarer, "rarer combination"), listed[0] - shown[0], listed[1] - shown[1]
-        if (whole := self._whole()) and whole["pairs"] > listed[1]:
+            yield count(n_rarer, "rarer combination"), every[0] - shown[0], every[1] - shown[1]
+        if (whole := self._whole()) and whole["pairs"] > every[1]:
             is_of_both = self.rows[0].get("against") == "same level"
             name = "Different levels, or no value" if is_of_both else "No value"
-            yield name, whole["events"] - listed[0], whole["pairs"] - listed[1]
+            yield name, whole["events"] - every[0], whole["pairs"] - every[1]
 
     def _whole(self) -> Headline | None:
         """Return the study's own counts of this error, if they are exact and on the same base."""
@@ -102,7 +115,8 @@ class Audit:
             return f"{self._gap()} {self.with_equal_photos()}".strip()
         if self.gap["highest"] is None:
             return f"No {RATES[self.of]}s can be compared: {self.gap['note']}."
-        if self.section.about.get("old_base") and (gap := self.gap)["ratio_low"] is not None:
+        gap = self.gap
+        if self.section.about.get("old_base") and gap["ratio_low"] is not None and gap["ratio"] > 1:
             return (
                 f"The {RATES[self.of]} for {gap['highest']} is {times(gap['ratio'])} times that "
                 f"for {gap['lowest']} ({interval(gap, 'ratio', times)}), which may be chance."
@@ -117,10 +131,10 @@ class Audit:
         said = f"The {RATES[self.of]} differs by {self.column}: "
         if (own := self.levels.get(gap["level"])) is None:  # Format 1 compared the extremes.
             own = gap | {"level": gap["highest"], "rate": gap["highest_rate"]}
-            rest = f"{percent(gap['lowest_rate'])} for {gap['lowest']}"
+            rest = f"{self.write(gap['lowest_rate'])} for {gap['lowest']}"
         else:
-            rest = f"{percent(own['rate_elsewhere'])} for {self.rest_of(own)}"
-        said += f"{percent(own['rate'])} for {own['level']}, against {rest}"
+            rest = f"{self.write(own['rate_elsewhere'])} for {self.rest_of(own)}"
+        said += f"{self.write(own['rate'])} for {own['level']}, against {rest}"
         if own["ratio"] is not None:
             said += f" ({times(own['ratio'])} times as high, {interval(own, 'ratio', times)})"
         return f"{said}."
@@ -146,7 +160,7 @@ class Audit:
             else own["ratio_adjusted_low"] ** 2 > own["ratio"]
         )
         verb = "accounts" if len(names) == 1 else "account"
-        return f"{said}: {joined(names)} {verb} for {'most' if is_most else 'some'} of the gap."
+        return f"{said}: {listed(names)} {verb} for {'most' if is_most else 'some'} of the gap."
 
     def target(self) -> str:
         """Say which levels exceed the target in this set, and what would mend that."""
@@ -159,7 +173,7 @@ class Audit:
         if not (sure := self.above_target):
             doubt = ", though that may be chance"
         else:
-            doubt = f", and beyond chance within {joined(sure)}" * (sure != above)
+            doubt = f", and beyond chance within {listed(sure)}" * (sure != above)
         return (
             f"The false match rate is {self.exceeding(above)}{doubt}. {self.remedy(above)}".strip()
         )
@@ -171,19 +185,19 @@ class Audit:
     def exceeding(self, levels: Sequence[str]) -> str:
         target = self.section.about["settings"]["fmr"]
         rates = [f"{level} ({_apart(self.levels[level]['rate'], target)})" for level in levels]
-        return f"above the target of {rate_as_given(target)} within {joined(rates)}"
+        return f"above the target of {rate_as_given(target)} within {listed(rates)}"
 
     def remedy(self, above: Sequence[str]) -> str:
         strictest = next((row for row in self.thresholds.values() if row["strictest"]), None)
         if strictest is None or all(self.thresholds[level]["rate"] is None for level in above):
             return ""
         unknown = [level for level, row in self.thresholds.items() if row["rate"] is None]
-        levels = "every level of this set" + (f" ({joined(unknown)} aside)" if unknown else "")
+        levels = "every level of this set" + (f" ({listed(unknown)} aside)" if unknown else "")
         rule = self.rule(strictest) or "a stricter threshold in each half"
         return (
             f"At {rule}, {levels} would meet the target, and "
-            f"{percent(strictest['rate'], 1)} would fail instead of "
-            f"{percent(self.section.rates['rate'], 1)}."
+            f"{rate(strictest['rate'])} would fail instead of "
+            f"{rate(self.section.rates['rate'])}."
         )
 
     def rule(self, threshold: Row) -> str:
@@ -193,8 +207,7 @@ class Audit:
     @property
     def at_threshold(self) -> str:
         halves = self.section.rows("thresholds", matcher=self.section.name)
-        rule = wording.match_rules(halves, self.section.about)
-        return f"at {rule}{' in the two halves' * (len(halves) > 1)}" if halves else ""
+        return wording.at_thresholds(halves, self.section.about)
 
     def equity(self) -> str:
         said = []
@@ -208,11 +221,6 @@ class Audit:
 
 def _totals(rows: Sequence[Row]) -> tuple[int, int]:
     return sum(row["events"] for row in rows), sum(row["trials"] for row in rows)
-
-
-def times(value: float) -> str:
-    """Write a ratio so that one near 1 shows on which side it lies."""
-    return fixed(value) if 0.1 <= value < 1.1 else ratio(value)
 
 
 def audits(section: Section) -> list[Audit]:
@@ -236,12 +244,7 @@ def not_shown(audits: Sequence[Audit]) -> str:
 
 
 def _apart(rate: float, target: float) -> str:
-    """Write a rate with enough digits to tell it from the target."""
-    decimals = next((n for n in range(9) if percent(rate, n) != percent(target, n)), 0)
-    return percent(rate, decimals)
-
-
-def joined(names: Sequence[str], last: str = "and") -> str:
-    if len(names) > MAX_NAMED:
-        return some(names, MAX_NAMED, quoted=False)
-    return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    """Write a rate above the target with enough digits to show that it is."""
+    texts = (impostor_rate(rate), *(percent(rate, decimals) for decimals in range(2, 9)))
+    is_above = (text for text in texts if float(text.strip("<%")) > round(100 * target, 10))
+    return next(is_above, rate_as_given(rate))

@@ -121,15 +121,12 @@ class Curve:
     y: Sequence[float]
     low: Sequence[float] = ()
     high: Sequence[float] = ()
-    steps: bool = False
     dots: bool = False
     joined: bool = True
     reference: bool = False  # Grey and dashed.
 
     def path(self, x: Axis, y: Axis) -> str:
-        (first, *rest) = self.points(x, y) or [(0, 0)]
-        moves = (f"H{a}V{b}" if self.steps else f"L{a} {b}" for a, b in rest)
-        return f"M{first[0]} {first[1]}{''.join(moves)}"
+        return "M" + "L".join(f"{a} {b}" for a, b in self.points(x, y) or [(0, 0)])
 
     def points(self, x: Axis, y: Axis) -> list[tuple[float, float]]:
         pairs = zip(self.x, self.y, strict=True)
@@ -141,6 +138,14 @@ class Curve:
             for a, low, high in zip(self.x, self.low, self.high, strict=False)
             if not is_missing(low)
         )
+
+
+class CurveWithBand(Curve):
+    """A line whose intervals join into a band."""
+
+    def intervals(self, x: Axis, y: Axis) -> str:
+        edge = [*zip(self.x, self.high, strict=True), *[*zip(self.x, self.low, strict=True)][::-1]]
+        return "M" + "L".join(f"{across(x.at(a))} {up(y.at(b))}" for a, b in edge) + "z"
 
 
 def across(place: float) -> float:
@@ -207,7 +212,7 @@ def _rate_dots(distribution: Any) -> dict[str, Any]:
     for n, rate in rates.items():
         x, y = CARD_LEFT + n * width + width // 2, RATE_BASE - round(rate / top * RATE_HEIGHT)
         dots["dots" if sizes[n] >= FEW_IN_BIN else "few_dots"] += f"M{x}{y}h0"  # y is negative.
-    return dots | {"top_rate": f"{100 * top:g}%", "middle_rate": f"{50 * top:g}%"}
+    return dots | {"top_rate": rate_as_given(top), "middle_rate": rate_as_given(top / 2)}
 
 
 def _inside_card(x: int, text: str) -> int:

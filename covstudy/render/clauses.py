@@ -11,7 +11,7 @@ from covstudy.core.kinds import is_date
 from covstudy.core.views import DIFFERENCE_VIEWS
 from covstudy.evidence.levels import short_labels
 from covstudy.render.glossary import Glossary
-from covstudy.render.numbers import date, number
+from covstudy.render.numbers import date, number, percent
 from covstudy.render.rows import Row
 
 YES = {"yes", "y", "true", "1"}
@@ -32,6 +32,7 @@ class Spoken(NamedTuple):
     more: str = ""
     if_unlike: str = ""
     towards: str = ""  # Follows the noun where the sign matters.
+    lowest: str = ""  # Fits "the ___ 5% of photos", which stands in for a unit that says nothing.
 
 
 FACE_THE_CAMERA = "Ask people to face the camera"
@@ -70,6 +71,7 @@ SPOKEN = {
     "SHARPNESS": Spoken(
         *("sharpness", "", "Check the focus, and keep the camera still"),
         more="the face is sharper in {photo}, by at least {size}",
+        lowest="blurriest",
     ),
     "DMEAN_LR_SIDES": Spoken(
         *("side light", " grey levels", "Light the face evenly, from the front"),
@@ -117,7 +119,8 @@ def clause(row: Row, words: Glossary, column: pd.Series, *, in_photos: bool) -> 
     spoken = SPOKEN.get(predictor, Spoken(words.label(predictor), " days" * is_date(column)))
     size = _amount(abs(limit), spoken.unit)
     if view in DIFFERENCE_VIEWS:
-        return _of_difference(limit_of(row), spoken, size, is_date(column))
+        typical = f" (a typical photo has {number(column.median(), 2)})" if spoken.lowest else ""
+        return _of_difference(limit_of(row), spoken, size, is_date(column)) + typical
     signed = spoken.positive if end > 0 else spoken.negative
     if is_date(column):
         state = f"{spoken.noun} is {date(limit)} or {'later' if end > 0 else 'earlier'}"
@@ -127,6 +130,10 @@ def clause(row: Row, words: Glossary, column: pd.Series, *, in_photos: bool) -> 
         state = f"{spoken.noun}{spoken.towards} is {_amount(limit, spoken.unit)}"
         if limit != (column.max() if end > 0 else column.min()):
             state += " or more" if end > 0 else " or less"
+        if spoken.lowest and end < 0:
+            state += (
+                f" (the {spoken.lowest} {percent((column.dropna() <= limit).mean())} of photos)"
+            )
     return (state + _where(view, end)).removesuffix(",")
 
 

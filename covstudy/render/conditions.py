@@ -1,6 +1,7 @@
 """A question's conditions in words: their rates, and what avoiding them would save."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from covstudy.analysis.conditions.nameable import SIZES
@@ -45,14 +46,26 @@ class Condition:
 
     @property
     def rate(self) -> str:
-        rate, expected = self.row["rate"], self.row["rate_expected"]
-        return percent(rate) + f" ({percent(expected)} on new people)" * (
-            expected <= MUCH_LOWER * rate
-        )
+        return self.section.write(self.row["rate"])
+
+    @property
+    def expected(self) -> str:
+        """The rate on new people, if the choice among many candidates has much flattered it."""
+        expected = self.row["rate_expected"]
+        return self.section.write(expected) if expected <= MUCH_LOWER * self.row["rate"] else ""
+
+    @property
+    def marked_rate(self) -> str:
+        """The rate for a table, under which `on_new_people` stands."""
+        return self.rate + "*" * bool(self.expected)
+
+    @property
+    def rate_in_words(self) -> str:
+        return self.rate + f" ({self.expected} on new people)" * bool(self.expected)
 
     @property
     def elsewhere(self) -> str:
-        return percent(self.row["rate_elsewhere"])
+        return self.section.write(self.row["rate_elsewhere"])
 
     @property
     def saving(self) -> str:
@@ -105,9 +118,17 @@ def in_summary(section: Section) -> list[Condition]:
     return [condition for condition in listed(section) if condition.is_clear][:MAX_IN_SUMMARY]
 
 
+def on_new_people(shown: Sequence[Condition]) -> str:
+    """Return the footnote to a table's marked rates."""
+    lower = [f"{item.expected} rather than {item.rate}" for item in shown if item.expected]
+    if not lower:
+        return ""
+    return f"* Picked as the worst of many. On new people, expect {', and '.join(lower)}."
+
+
 def first_in_brief(conditions: list[Condition]) -> str:
     """Give the first clear one's rate and that of the rest, as the end of a sentence."""
-    for condition in conditions:
-        if condition.is_clear:
-            return f"{condition.rate} where {condition.clause}, and {condition.elsewhere} elsewhere"
+    for item in conditions:
+        if item.is_clear:
+            return f"{item.rate_in_words} where {item.clause}, and {item.elsewhere} elsewhere"
     return ""

@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from covstudy.core.about import About
-from covstudy.render.charts import Axis, Curve
-from covstudy.render.experiments.response_charts import CurveWithBand
+from covstudy.render.charts import Axis, Curve, CurveWithBand
 from covstudy.render.numbers import rate_as_given
 from covstudy.render.rows import Row, Rows
 

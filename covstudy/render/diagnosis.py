@@ -11,12 +11,12 @@ from covstudy.analysis.diagnosis.turned_away import BRIGHTNESS_BANDS
 from covstudy.core.errors import some
 from covstudy.core.scales import scales_in
 from covstudy.render import charts
-from covstudy.render.numbers import count, estimate, fixed, percent, points, rate
+from covstudy.render.numbers import count, estimate, fixed, outwards, percent, rate, signed_points
 from covstudy.render.rows import Line, Row
-from covstudy.render.sections import Section
+from covstudy.render.sections import MAX_GROUP_COLUMNS, Section
 from covstudy.render.wording import score_rule
 
-MAX_GROUPS_NAMED, MAX_GROUP_COLUMNS, MAX_CURVES = 3, 6, 7
+MAX_GROUPS_NAMED, MAX_CURVES = 3, 7
 
 
 def lines(section: Section) -> list[Line]:
@@ -114,8 +114,11 @@ def _change(section: Section, row: Row) -> str:
     before = f"from {rate(row['before'])} to"
     if row["after_at_equal_fmr"] is not None:
         return f"{before} {rate(row['after_at_equal_fmr'])} at an equal FMR"
-    by_score = section.about["kind"] == "run" and "rank" not in section.about["settings"]
-    return f"{before} {rate(row['after'])}" + " at the old threshold" * by_score
+    return f"{before} {rate(row['after'])}" + " at the old threshold" * _has_threshold(section)
+
+
+def _has_threshold(section: Section) -> bool:
+    return section.about["kind"] == "run" and "rank" not in section.about["settings"]
 
 
 def _recommended(section: Section, row: Row) -> str:
@@ -125,7 +128,7 @@ def _recommended(section: Section, row: Row) -> str:
         which = f"the worst {share} of {things(section)}, by the model's risk"
     if threshold := new_threshold(section, row):
         change += f" ({threshold})"
-    elif change.endswith("threshold"):
+    elif row["after_at_equal_fmr"] is None and _has_threshold(section):
         change += ", where false matches may rise"
     said = f"Reject {which}, and failures fall {change}."
     if section.about["kind"] == "screen":
@@ -198,15 +201,27 @@ def on_fairness(section: Section) -> str:
     (row,) = section.rows("rejection", question=section.name)
     if row["darkest_ratio"] is None or row["darkest_ratio_unconstrained"] is None:
         return ""
+    held, free = (_as_many(row[name]) for name in ("darkest_ratio", "darkest_ratio_unconstrained"))
     said = (
         "The model is held to reject equal shares from darker and lighter faces. The darkest "
-        f"fifth of people lose {fixed(row['darkest_ratio'], 1)} times as many images as the rest, "
-        f"and would lose {fixed(row['darkest_ratio_unconstrained'], 1)} times as many without that."
+        f"fifth of people lose {held} images as the rest, and would lose {free} without that."
     )
     if row["cost"] is not None:
-        cost = estimate(row, "cost", points, "points")
-        said += f" Holding it so changes the failure rate by {cost}."
+        said += f" Holding it so changes the failure rate by {_in_points(row, 'cost')}."
     return said
+
+
+def _as_many(ratio: float) -> str:
+    return "about as many" if round(ratio, 1) == 1 else f"{fixed(ratio, 1)} times as many"
+
+
+def _in_points(row: Row, name: str) -> str:
+    """Write a column of differences, with its interval."""
+    size, low, high = signed_points(row[name]), row[f"{name}_low"], row[f"{name}_high"]
+    said = "nothing" if size == "0" else f"{size} points"
+    if low is None or low == high:
+        return said
+    return f"{said} (95% interval {outwards(low, high, signed_points)}{' points' * (size == '0')})"
 
 
 def curves(section: Section) -> list[charts.Curve]:
@@ -232,10 +247,10 @@ def nameable_odds(section: Section) -> list[Row]:
 
 
 def _choice(row: Row) -> str:
-    verdict = "beats" if row["gain_low"] > 0 else "was not shown to beat"
+    verdict = "beats" if (row["gain_low"] or 0) > 0 else "was not shown to beat"
     return (
         f"Choosing a matcher for each pair {verdict} {row['better']} alone: "
         f"the failure rate is {rate(row['chosen_rate'])} against "
-        f"{rate(row['better_rate'])}, a gain of {estimate(row, 'gain', points, 'points')}. "
+        f"{rate(row['better_rate'])}, a gain of {_in_points(row, 'gain')}. "
         f"A perfect choice would fail on {rate(row['oracle_rate'])}."
     )

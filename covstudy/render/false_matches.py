@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from covstudy.render import conditions
 from covstudy.render.cases import N_PEOPLE_SHOWN, closest_couples
-from covstudy.render.numbers import count, percent
+from covstudy.render.numbers import count, impostor_rate, percent
 from covstudy.render.rows import Line, Row, Tables
 from covstudy.render.sections import MAX_GROUP_COLUMNS, Section
 
@@ -45,7 +45,7 @@ def _on_a_few(row: Row, by_chance: str = "") -> str:
         f"the false matches{by_chance}"
     )
     if row["subjects"] >= MIN_FOR_RATE_AMONG and (row["rate_among"] or 0) > row["rate"]:
-        said += f", and {percent(row['rate_among'])} of the comparisons among them match"
+        said += f", and {impostor_rate(row['rate_among'])} of the comparisons among them match"
     return f"{said}."
 
 
@@ -90,7 +90,7 @@ def how_many(section: Section) -> str:
     matches = count(rates["false_matches"], "false match", "false matches")
     return (
         f"{'About ' * rough}{matches} in {count(rates['comparisons'], 'comparison')} of different "
-        f"people ({percent(rates['rate'])})."
+        f"people ({impostor_rate(rates['rate'])})."
     )
 
 

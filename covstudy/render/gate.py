@@ -1,13 +1,15 @@
 """What the summary says of the gate: passed, shown to be worse, or too few people to tell."""
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from covstudy.analysis.verification.fmr_ratio import FMR_TOLERANCE
 from covstudy.analysis.verification.gate import MOST_PEOPLE
 from covstudy.core.about import About, GateCheck
-from covstudy.render.numbers import count, number, rate_as_given
+from covstudy.render.numbers import count, multiple, points, points_as_given, rate_as_given
 from covstudy.render.rows import Rows
+from covstudy.render.wording import listed
 
 
 class GateWords(NamedTuple):
@@ -22,12 +24,16 @@ def words(about: About, rows: Rows) -> GateWords:
         return _as_of_format_1(about)
     if gate["passed"]:
         return GateWords("passed", "The gate passed.", list(_details(about, rows)))
-    if worse := list(dict.fromkeys(gate["fails_more"] + gate["matches_more"])):
+    if worse := _worse(about):
         verb = "is" if len(worse) == 1 else "are"
-        claim = f"The gate failed: {' and '.join(worse)} {verb} shown to be worse."
+        claim = f"The gate failed: {listed(worse)} {verb} shown to be worse."
         return GateWords("worse", claim, list(_details(about, rows)))
     reason = "too few people to tell" if _has_strangers(about, rows) else "it cannot tell"
     return GateWords("unproven", f"The gate failed: {reason}.", list(_details(about, rows)))
+
+
+def _worse(about: About) -> list[str]:
+    return list(dict.fromkeys(about["gate"]["fails_more"] + about["gate"]["matches_more"]))
 
 
 def _details(about: About, rows: Rows) -> Iterator[str]:
@@ -78,8 +84,6 @@ def _clause(check: GateCheck, about: About) -> str:
     is_worse, is_ratio = check["outcome"] == "worse", check["of"] == "fmr_ratio"
     end = check["low"] if is_worse else check["high"]
     assert end is not None
-    limit = FMR_TOLERANCE if is_ratio else 100 * about["gate"]["margin"]
-    figure = _apart(end if is_ratio else 100 * end, limit)
     stem, verb = {
         "rate": ("fail", "fails"),
         "fnir": ("miss", "misses"),
@@ -88,24 +92,20 @@ def _clause(check: GateCheck, about: About) -> str:
     said = {"passed": f"{verb} at most", "worse": f"{verb} at least"}.get(
         check["outcome"], f"may {stem} up to"
     )
-    amount = f"{said} {figure} {'times as often' if is_ratio else 'points more'}"
-    if end <= 0:
-        amount = f"{verb} no more"
-    if check["of"] == "fnir":
-        target = check["target_fpir"]
-        amount += " as a watchlist" + (f" at an FPIR of {rate_as_given(target)}" if target else "")
-    return f"{amount} ({limit:g} allowed)" if end > 0 else amount
-
-
-def _apart(value: float, limit: float) -> str:
-    """Write a figure with enough digits to show on which side of the limit it lies."""
-    digits = next((n for n in range(2, 9) if _side(value, limit, n) == _side(value, limit, 17)), 9)
-    return number(value, digits)
-
-
-def _side(value: float, limit: float, digits: int) -> tuple[bool, bool]:
-    rounded, limit = float(f"{value:.{digits}g}"), float(f"{limit:g}")
-    return rounded < limit, rounded > limit
+    where = " as a watchlist" * (check["of"] == "fnir")
+    if target := check["target_fpir"]:
+        where += f" at an FPIR of {rate_as_given(target)}"
+    if end <= (1 if is_ratio else 0):
+        return f"{verb} no more often{where}"
+    limit = f"{FMR_TOLERANCE:g}" if is_ratio else points_as_given(about["gate"]["margin"])
+    write, digits, unit = (
+        (multiple, 3, "times as often") if is_ratio else (points, 2, "points more")
+    )
+    # Rounding only weakens the claim, and digits are added until it is on the limit's true side.
+    figures = [write(end, math.floor if is_worse else math.ceil, n) for n in range(digits, 12)]
+    is_over = check["outcome"] != "passed"
+    figure = next((f for f in figures if (float(f) > float(limit)) == is_over), figures[0])
+    return f"{said} {figure} {unit}{where} ({limit} allowed)"
 
 
 def _has_strangers(about: About, rows: Rows) -> bool:
@@ -116,7 +116,7 @@ def _has_strangers(about: About, rows: Rows) -> bool:
 def _as_of_format_1(about: About) -> GateWords:
     """That gate asked for no proof, so its pass must not look like one of today's."""
     gate = about["gate"]
-    if worse := list(dict.fromkeys(gate["fails_more"] + gate["matches_more"])):
+    if worse := _worse(about):
         said = f"Shown to be worse than {gate['baseline']}: {', '.join(worse)}."
         return GateWords("worse", "The gate failed.", [said])
     advice = "For proof, run `covstudy analyze` with --gate."

@@ -6,12 +6,11 @@ from covstudy.analysis.groups.gaps import audited_columns
 from covstudy.core.views import DIFFERENCE_VIEWS
 from covstudy.evidence.levels import is_measurement
 from covstudy.render import charts
-from covstudy.render.audits import FAILURES, RATES, Audit, audits, joined, not_shown, times
+from covstudy.render.audits import FAILURES, RATES, Audit, audits, not_shown
 from covstudy.render.conditions import Condition
 from covstudy.render.rows import Line
 from covstudy.render.sections import Section
-
-__all__ = ["axis", "by_column", "lines", "reference", "times", "with_one_value"]
+from covstudy.render.wording import listed
 
 
 def by_column(matchers: Sequence[Section]) -> dict[str, dict[str, list[Audit]]]:
@@ -51,7 +50,7 @@ def with_one_value(section: Section) -> str:
     if not (names := [name for name in metadata if section.covariates[name].nunique() == 1]):
         return ""
     verb = "has" if len(names) == 1 else "each have"
-    return f"{joined(names)} {verb} only one value, so there are no groups to compare."
+    return f"{listed(names)} {verb} only one value, so there are no groups to compare."
 
 
 def lines(section: Section, named: dict[str, Sequence[Condition]]) -> Iterator[Line]:
@@ -99,7 +98,7 @@ def _surest_gap(audits: Sequence[Audit], told: set[str]) -> str:
         found, key=lambda a: (not a.gap["of_people"], -(a.gap["ratio_low"] or 1))
     )
     said = first.finding()
-    also = joined([other.column for other in others]) if others else ""
+    also = listed([other.column for other in others]) if others else ""
     return f"{said} The rate also differs by {also}." if also else said
 
 
@@ -122,5 +121,5 @@ def _no_gap(audits: Sequence[Audit], told: set[str]) -> str:
     ]
     if not plain:
         return ""
-    columns = joined([audit.column for audit in plain], "or")
+    columns = listed([audit.column for audit in plain], "or")
     return f"No gap in the failure rate by {columns} is {not_shown(plain)}."

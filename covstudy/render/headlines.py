@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from covstudy.core.about import About
 from covstudy.render import wording
-from covstudy.render.numbers import count, interval, percent, rate
+from covstudy.render.numbers import count, impostor_rate, interval, rate
 from covstudy.render.sections import Section
 
 
@@ -34,11 +34,10 @@ def _threshold(section: Section) -> str:
     """Give the threshold, and its false match rate."""
     if not (halves := section.rows("thresholds", matcher=section.name)):
         return ""
-    rule = wording.match_rules(halves, section.about)
-    fmr = " and ".join(percent(row["fmr"], 2) for row in halves if row["fmr"] is not None)
+    fmr = " and ".join(impostor_rate(row["fmr"]) for row in halves if row["fmr"] is not None)
     if fmr and any(row["estimated"] for row in halves):
         fmr += ", estimated from a sample"
-    return f", at {rule}{' in the two halves' * (len(halves) > 1)}" + f" (FMR {fmr})" * bool(fmr)
+    return f", {wording.at_thresholds(halves, section.about)}" + f" (FMR {fmr})" * bool(fmr)
 
 
 def _has_only_a_bound(section: Section) -> bool:

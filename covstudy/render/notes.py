@@ -12,7 +12,7 @@ from covstudy.core.errors import some
 from covstudy.core.kinds import MAX_LEVELS
 from covstudy.core.tables import Note
 from covstudy.render.glossary import kind_words
-from covstudy.render.numbers import count, percent, rate_as_given
+from covstudy.render.numbers import count, rate, rate_as_given
 from covstudy.stats.significance import MIN_SUBJECTS
 
 # {a} and {b} are what the subjects of a question's two groups have, such as "a failure".
@@ -129,16 +129,19 @@ def _in_words(caution: Caution, about: About) -> str:
                 f"{count(caution['total'])} pairs. These failures to acquire count as failures."
             )
         case "few_impostors":
+            more = (
+                "List more pairs of two people" if "listed" in about["counts"] else "Add subjects"
+            )
             return (
                 f"{count(caution['count'])} impostor comparisons are too few for a false match "
                 f"rate of {rate_as_given(settings['fmr'])}: it allows fewer than "
                 f"{caution['total']} false matches, so the threshold hangs on the few closest "
-                "impostors. Add subjects, or give a larger --fmr."
+                f"impostors. {more}, or give a larger --fmr."
             )
         case "tied_scores":
             return (
                 f"The scores of {caution['matcher']} tie, so its weakest "
-                f"{percent(caution['share'], 1)} fail: the nearest to "
+                f"{rate(caution['share'])} fail: the nearest to "
                 f"{rate_as_given(settings['weakest'])} that the ties allow."
             )
         case "no_impostors_kept":

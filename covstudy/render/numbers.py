@@ -9,6 +9,8 @@ from typing import Any
 MISSING = "–"
 SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
+Rounding = Callable[[float], int]  # `round`, `math.floor` or `math.ceil`.
+
 
 def is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -22,6 +24,7 @@ def percent(share: float | None, decimals: int = 0) -> str:
         return "<0.000001%"
     margin = 100 * min(abs(share), abs(1 - share))
     if margin > 1e-12:
+        margin = float(f"{margin:.2g}") if share < 0.5 else margin  # Or 0.0999 gives 0.100.
         decimals = max(decimals, (share < 0.5) - math.floor(math.log10(margin)))
         return f"{100 * share:.{decimals}f}%".replace("-", "−")
     return f"{100 * share:.0f}%"
@@ -37,18 +40,54 @@ def rate_as_given(share: float) -> str:
     return f"{100 * share:.12f}".rstrip("0").rstrip(".") + "%"
 
 
-def points(share: float) -> str:
-    """Write a difference of two rates in percentage points, with its sign."""
-    return "+" * (share > 0) + rate(share).removesuffix("%")
+def impostor_rate(share: float | None) -> str:
+    """Write a measured FMR or FPIR, so that one which meets a round target reads as that does."""
+    text = percent(share)
+    return text.removesuffix("%").rstrip("0").rstrip(".") + "%" if "." in text else text
 
 
-def unsigned_points(share: float) -> str:
-    """Write it for a sentence that says which way it goes, to a tenth of a point at most."""
-    return fixed(round(100 * share, 1) + 0.0, 1).removesuffix(".0")
+def points(share: float, rounding: Rounding = round, digits: int = 2) -> str:
+    """Write a difference of rates in percentage points, like a `rate`: only none is 0."""
+    return _significant(round(100 * share, 9), rounding, digits, least_decimals=1)
 
 
-def ratio(value: float | None) -> str:
-    return number(value, 2)
+def signed_points(share: float, rounding: Rounding = round) -> str:
+    text = points(share, rounding)
+    return "+" * (share > 0 and text != "0") + text
+
+
+def points_as_given(share: float) -> str:
+    return rate_as_given(share).removesuffix("%")
+
+
+def multiple(value: float, rounding: Rounding = round, digits: int = 3) -> str:
+    """Write a ratio of two matchers' false match rates."""
+    return _significant(value, rounding, digits) if math.isfinite(value) else "∞"
+
+
+def _significant(value: float, rounding: Rounding, digits: int, least_decimals: int = 0) -> str:
+    if not value:
+        return "0"
+
+    def decimals(of: float) -> int:
+        return max(least_decimals, digits - 1 - math.floor(math.log10(abs(of))))
+
+    scale = 10 ** decimals(value)
+    # Round-off, as in 100 * 0.07, must not count as something to round up.
+    rounded = rounding(round(value * scale, 9)) / scale
+    return fixed(rounded, decimals(rounded))
+
+
+def times(value: float) -> str:
+    """Write a ratio of two groups' rates, so that one near 1 shows on which side it lies."""
+    if not 0.1 <= value < 1.1:
+        return number(value, 2)
+    return fixed(value, next((n for n in range(2, 6) if round(value, n) != 1), 2))
+
+
+def outwards(low: float, high: float, write: Callable[[float, Rounding], str] = points) -> str:
+    """Write an interval that is held against a margin. Rounding never makes it narrower."""
+    return f"{write(low, math.floor)} to {write(high, math.ceil)}"
 
 
 def between(low: float, high: float, write: Callable[[float], str] = percent) -> str:
@@ -65,12 +104,10 @@ def interval(row: Mapping[str, Any], name: str, write: Callable[[float], str] = 
     return "" if is_missing(low) else f"95% interval {between(low, high, write)}"
 
 
-def estimate(
-    row: Mapping[str, Any], name: str, write: Callable[[float], str] = percent, noun: str = ""
-) -> str:
-    """Write a column's value, then any `noun`, and then its interval if it has one."""
+def estimate(row: Mapping[str, Any], name: str, write: Callable[[float], str] = percent) -> str:
+    """Write a column's value, and then its interval if it has one."""
     limits = interval(row, name, write)
-    return f"{write(row[name])} {noun}".strip() + f" ({limits})" * bool(limits)
+    return write(row[name]) + f" ({limits})" * bool(limits)
 
 
 def p_value(p: float | None) -> str:
@@ -130,6 +167,10 @@ FILTERS = {
         percent,
         rate,
         rate_as_given,
+        impostor_rate,
+        points,
+        signed_points,
+        points_as_given,
         estimate,
         between,
         p_value,

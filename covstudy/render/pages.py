@@ -1,6 +1,7 @@
 """Fill the templates: the report's page, and its summary for a terminal."""
 
 import io
+import math
 import re
 import shutil
 import textwrap
@@ -13,6 +14,7 @@ from markupsafe import Markup, escape
 
 from covstudy.core.about import About
 from covstudy.core.errors import some
+from covstudy.evidence.criteria import FEW_FALSE_MATCHES
 from covstudy.render import (
     cases,
     charts,
@@ -80,7 +82,7 @@ def _conditions_as_text(shown: Sequence[conditions.Condition]) -> str:
 
     cells = {
         "Where": [item.title for item in shown],
-        "Fails": [item.rate for item in shown],
+        "Fails": [item.marked_rate for item in shown],
         "Elsewhere": [item.elsewhere for item in shown],
         "Saves": [item.saving for item in shown],
         "What to do": [item.remark for item in shown],
@@ -101,7 +103,9 @@ def _conditions_as_text(shown: Sequence[conditions.Condition]) -> str:
         table.add_row(*map(Text, row))
     text = io.StringIO()
     Console(file=text, width=_width(), color_system=None, force_jupyter=False).print(table)
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    lines = [line.rstrip() for line in text.getvalue().splitlines()]
+    footnote = conditions.on_new_people(shown)
+    return "\n".join([*lines, f"  {footnote}"] if footnote else lines)
 
 
 def _fill(
@@ -117,14 +121,14 @@ def _fill(
         for number, name in enumerate(about.get("questions", ()), 1)
     ]
     name = f"{TEMPLATES.get(about['kind'], about['kind'])}.{form}.jinja"
-    template = _environment(is_html=form == "html").get_template(name)
+    template = environment(is_html=form == "html").get_template(name)
     context = {"about": about, "tables": tables, "rows": partial(rows, tables), "words": words}
     return template.render(sections=sections, **context, **more)
 
 
 @cache
-def _environment(is_html: bool) -> Environment:
-    environment = Environment(
+def environment(is_html: bool) -> Environment:
+    found = Environment(
         loader=PackageLoader("covstudy.templates", ""),
         autoescape=is_html,
         undefined=StrictUndefined,
@@ -132,13 +136,13 @@ def _environment(is_html: bool) -> Environment:
         lstrip_blocks=True,
         optimized=False,  # Folding constants takes longer than it saves in one rendering.
     )
-    environment.filters |= FILTERS | {
+    found.filters |= FILTERS | {
         "some": some,
         "with_code": _with_code,
         "largest_first": lambda rows, name: sorted(rows, key=lambda row: -abs(row[name])),
         "column": lambda rows, name: [row[name] for row in rows],
     }
-    environment.globals |= {
+    found.globals |= {
         "charts": charts,
         "det": det,
         "gate": gate,
@@ -157,7 +161,9 @@ def _environment(is_html: bool) -> Environment:
         "wording": wording,
         "false_matches": false_matches,
         "groups": groups,
+        "ceil": math.ceil,
+        "FEW_FALSE_MATCHES": FEW_FALSE_MATCHES,
         "VIEW_WORDS": VIEW_WORDS,
         "FACE_LAYERS": FACE_LAYERS,
     }
-    return environment
+    return found

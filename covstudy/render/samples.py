@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 from PIL import Image
 
-from covstudy.render.numbers import FILTERS
+from covstudy.render.pages import environment
 
 N_FLAGGED, N_NEAREST = 30, 10
 SIDE = 144
@@ -47,8 +46,5 @@ def samples_page(
                 "nearest": [face(row) for row in nearest],
             }
         )
-    loader = PackageLoader("covstudy.templates", "")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.filters |= FILTERS
-    template = environment.get_template("samples.html.jinja")
+    template = environment(is_html=True).get_template("samples.html.jinja")
     return template.render(columns=columns, total=len(excess), table=table, model=model)

@@ -14,7 +14,7 @@ from covstudy.core.views import THESIS_VIEWS
 from covstudy.render import wording
 from covstudy.render.charts import card_plot
 from covstudy.render.glossary import VIEW_WORDS, Glossary, KindWords, kind_words
-from covstudy.render.numbers import in_unit
+from covstudy.render.numbers import impostor_rate, in_unit, percent
 from covstudy.render.rows import Row, Tables, rows
 from covstudy.stats.significance import ALPHA
 
@@ -63,6 +63,10 @@ class Section:
     @property
     def unit(self) -> str:
         return wording.unit(self.about)
+
+    def write(self, rate: float | None) -> str:
+        """Write a rate of this question's errors."""
+        return impostor_rate(rate) if self.kind == "false_match" else percent(rate)
 
     def rows(self, table: str, **equal: Any) -> list[Row]:
         return rows(self.tables, table, **equal)

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from covstudy.analysis.screening.questions import Loss
 from covstudy.analysis.verification.comparison import BETTER, MIXED, NOT_SHOWN, WORSE
 from covstudy.render import conditions
-from covstudy.render.numbers import between, count, estimate, number, percent, rate, rate_as_given
+from covstudy.render.numbers import (
+    count,
+    impostor_rate,
+    multiple,
+    outwards,
+    percent,
+    points,
+    rate,
+    rate_as_given,
+)
 from covstudy.render.rows import Row
 from covstudy.render.sections import Section
 
@@ -98,17 +107,13 @@ def _gap(point: Row, label: str = "") -> str:
 
 def _amount(row: Row, label: str) -> str:
     """Write a difference as so many points more or less, and its interval in that sense."""
-    sign = -1 if row["difference"] < 0 else 1
-    said = f"{_points(abs(row['difference']))} points {'less' if sign < 0 else 'more'}"
+    sign, size = -1 if row["difference"] < 0 else 1, points(abs(row["difference"]))
+    said = "just as often" if size == "0" else f"{size} points {'less' if sign < 0 else 'more'}"
     if row["low"] is None:
         return said
-    low, high = sorted([sign * row["low"], sign * row["high"]])
+    limits = outwards(*sorted([sign * row["low"], sign * row["high"]])) + " points" * (size == "0")
     doubt = ", which among so many questions may be chance" * _is_only_suggested(row)
-    return f"{said} ({label}{between(low, high, _points)}{doubt})"
-
-
-def _points(share: float) -> str:
-    return rate(share + 0.0).removesuffix("%")
+    return f"{said} ({label}{limits}{doubt})"
 
 
 def _is_only_suggested(row: Row) -> bool:
@@ -120,7 +125,7 @@ def _place(point: Row, versus: Section) -> str:
     if point["of"] == "fnir":
         said = f"FPIR of {rate_as_given(point['target_fpir'])}"
     elif point["chosen"] and "threshold" in settings:  # This one was measured, and is not round.
-        said = f"FMR of {percent(point['target_fmr'], 2)}"
+        said = f"FMR of {impostor_rate(point['target_fmr'])}"
     else:
         said = f"FMR of {rate_as_given(point['target_fmr'])}"
     return said + " in the whole study" * ("where" in settings)
@@ -136,13 +141,13 @@ def _as_watchlists(along: list[Row], by_fpir: list[Row], versus: Section) -> Ite
     yield from _along_the_curves(by_fpir, next(iter(by_fpir), None), versus)
 
 
-def _along_the_curves(points: list[Row], quoted: Row | None, versus: Section) -> list[str]:
+def _along_the_curves(along: list[Row], quoted: Row | None, versus: Section) -> list[str]:
     """Tell where the curves show something that the quoted point does not, and if they cross."""
-    shown = [point for point in points if point["fails_more"]]
+    shown = [point for point in along if point["fails_more"]]
     if not shown:
         return []
     main = quoted if quoted in shown else shown[0]
-    opposed = [point for point in points if point["difference"] * main["difference"] < 0]
+    opposed = [point for point in along if point["difference"] * main["difference"] < 0]
     crossed = [point for point in opposed if point["fails_more"]]
     other = next(iter(crossed or filter(_is_only_suggested, opposed)), None)
     told = [point for point in (main, other) if point and point is not quoted]
@@ -183,4 +188,9 @@ def _false_matches(row: Row) -> str:
         return f"It has false matches, and {row['first']} has none."
     if not row["fmr_ratio"]:
         return f"It has no false matches, and {row['first']} has some."
-    return f"It matches falsely {estimate(row, 'fmr_ratio', number, 'times as often')}."
+    ratio = multiple(row["fmr_ratio"])
+    said = "about as often" if float(ratio) == 1 else f"{ratio} times as often"
+    if row["fmr_ratio_low"] is not None:
+        limits = outwards(row["fmr_ratio_low"], row["fmr_ratio_high"], multiple)
+        said += f" ({INTERVAL}{limits}{' times' * (float(ratio) == 1)})"
+    return f"It matches falsely {said}."

@@ -1,11 +1,14 @@
-"""Sentences that several pages share: what success means, and a threshold."""
+"""Phrases that several pages share: a title, a list, what success means, and a threshold."""
 
 from collections.abc import Sequence
 
 from covstudy.core.about import About
+from covstudy.core.errors import some
 from covstudy.core.scales import Scale, scales_in
 from covstudy.render.numbers import number, rate_as_given
 from covstudy.render.rows import Row, Tables
+
+MAX_NAMED = 6
 
 
 def unit(about: About) -> str:
@@ -20,8 +23,10 @@ def title(about: About) -> str:
     return f"How often {who}" + ", and where" * bool(about["views"])
 
 
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def listed(names: Sequence[str], last: str = "and") -> str:
+    if len(names) > MAX_NAMED:
+        return some(names, MAX_NAMED, quoted=False)
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def success(about: About) -> str:
@@ -58,8 +63,10 @@ def match_rule(row: Row, about: About) -> str:
     return score_rule({"matcher": row["matcher"], "score": score}, about, is_short)
 
 
-def match_rules(halves: Sequence[Row], about: About) -> str:
-    return " and ".join(match_rule(row, about) for row in halves)
+def at_thresholds(halves: Sequence[Row], about: About) -> str:
+    """Give one matcher's rows of `thresholds.csv`, as the end of a sentence."""
+    rules = " and ".join(match_rule(row, about) for row in halves)
+    return f"at {rules}{' in the two halves' * (len(halves) > 1)}" if halves else ""
 
 
 def score_rule(row: Row, about: About, is_short: bool = False) -> str:
@@ -75,5 +82,5 @@ def score_rule(row: Row, about: About, is_short: bool = False) -> str:
 
 
 def has_own_protocol(about: About, tables: Tables) -> bool:
-    """Tell whether a watchlist's rates, an accuracy or true accept rates may lead the summary."""
-    return "open_set" in tables or "accuracy" in tables or "templates" in about["counts"]
+    """Tell whether a watchlist's rates, or those of a list of pairs, may lead the summary."""
+    return "open_set" in tables or "accuracy" in tables or "listed" in about["counts"]

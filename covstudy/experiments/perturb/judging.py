@@ -48,9 +48,8 @@ class CleanCriterion:
         """Set the thresholds as `run` would on the clean photos."""
         if not isinstance(criterion, ByScore):
             return cls(criterion, {}, [])
-        evidence = match(
-            ready, criterion, ready.dataset.metadata[[]], workers
-        )  # No rates per level.
+        no_groups = ready.dataset.metadata[[]]
+        evidence = match(ready, criterion, no_groups, workers)
         decisions = {name: criterion.decide(evidence, name) for name in ready.comparers}
         thresholds = {name: decision.thresholds for name, decision in decisions.items()}
         return cls(criterion, thresholds, criterion.cautions(evidence, decisions))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from covstudy.experiments.sweep.results import contenders
-from covstudy.render.numbers import p_value, percent
+from covstudy.render.numbers import p_value, points
 from covstudy.render.rows import Row
 from covstudy.render.wording import listed
 from covstudy.stats.significance import ALPHA
@@ -19,7 +19,7 @@ def who_leads(leads: Sequence[Row]) -> str:
     if not lead:
         tied = [row["rival"] for row in leads if not row["lead"]]
         return f"{listed([leader, *tied])} tie for the lead."
-    said = f"{leader} leads {next_best} by {percent(lead, 1).removesuffix('%')} points."
+    said = f"{leader} leads {next_best} by {points(lead)} points."
     close = {row["rival"]: row["p"] for row in leads if row["p"] >= ALPHA}
     if not close:
         which, sign = ("That", "=") if len(leads) == 1 else ("Its lead over each matcher", "≤")

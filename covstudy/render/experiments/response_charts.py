@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from covstudy.core.about import About
-from covstudy.render.charts import Axis, Curve, across, up
+from covstudy.render.charts import Axis, Curve, CurveWithBand
 from covstudy.render.experiments.tolerances import FACTOR_WORDS, level_text
 from covstudy.render.rows import Row, Rows
 
@@ -27,14 +27,6 @@ class LevelAxis(Axis):
     def ticks(self) -> list[tuple[float, str]]:
         step = 1 + len(self.names) // 10
         return [(self.at(n), name) for n, name in enumerate(self.names)][::step]
-
-
-class CurveWithBand(Curve):
-    """A line whose intervals join into a band."""
-
-    def intervals(self, x: Axis, y: Axis) -> str:
-        edge = [*zip(self.x, self.high, strict=True), *[*zip(self.x, self.low, strict=True)][::-1]]
-        return "M" + "L".join(f"{across(x.at(a))} {up(y.at(b))}" for a, b in edge) + "z"
 
 
 def curves(factor: str, about: About, rows: Rows) -> tuple[list[Curve], Axis, Axis]:

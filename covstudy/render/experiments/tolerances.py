@@ -1,10 +1,11 @@
 """What a matcher tolerates, in words."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from covstudy.core.about import Experiment
-from covstudy.render.numbers import between, percent, unsigned_points
+from covstudy.render.numbers import impostor_rate, outwards, points
 from covstudy.render.rows import Row, Rows
 
 
@@ -77,15 +78,15 @@ FACTOR_WORDS = {
 
 def change(row: Row) -> str:
     """Say what a level does, and claim a rise or a fall only if the interval shows it."""
-    rise, high = unsigned_points(row["rise"]), unsigned_points(row["rise_high"])
-    limits = between(row["rise_low"], row["rise_high"], unsigned_points)
+    rise, high = points(row["rise"]), points(row["rise_high"], math.ceil)
+    limits = outwards(row["rise_low"], row["rise_high"])
     if row["rise_low"] > 0:
         return f"failures rise by {rise} points ({limits})"
     if row["rate"] == 1:
         return "every pair fails"
     if row["rise_high"] < 0:
         return f"failures change by {rise} points ({limits})"
-    return f"no rise is shown, but one of {high} points cannot be ruled out"
+    return f"no rise is shown, but one of up to {high} points cannot be ruled out"
 
 
 def limit_sentences(matcher: str, rows: Rows) -> list[tuple[str, str, str]]:
@@ -119,7 +120,7 @@ def _effect(level: Row) -> str:
     at = FACTOR_WORDS[level["factor"]].at.format(level_text(level["factor"], level["level"]))
     sentence = f"At {at}, {change(level)}."
     if level["ruled_out_by"] == "false_matches":
-        sentence += f" There, the false match rate is {percent(level['fmr'], 2)}."
+        sentence += f" There, the false match rate is {impostor_rate(level['fmr'])}."
     return sentence
 
 
@@ -128,7 +129,7 @@ def few_successes_sentence(matcher: str, experiment: Experiment, rows: Rows) -> 
     allowed = next((row["loss_allowed"] for row in rows("tolerated", matcher=matcher)), 0)
     if allowed >= experiment["tolerance"] or not allowed:
         return ""
-    most = unsigned_points(allowed)
+    most = points(allowed, math.floor)
     sentence = f"So few succeed that a limit must rule out a rise of over {most} points."
     if allowed < experiment["least_rise_high"] <= experiment["tolerance"]:
         sentence += " Where no pair changes, that takes more subjects than these."
@@ -145,12 +146,10 @@ def cover_sentence(matcher: str, rows: Rows) -> str:
     if not costly:
         return "Covering a region is not shown to raise failures." if covers else ""
     worst, *rest = costly
-    costs = "".join(f"; the {_region(row)}, by {unsigned_points(row['rise'])}" for row in rest)
+    costs = "".join(f"; the {_region(row)}, by {points(row['rise'])}" for row in rest)
     others = ", ".join(_region(row) for row in covers if row not in costly)
     unshown = f" No rise is shown for: {others}." if others else ""
-    first = (
-        f"Covering the {_region(worst)} raises failures by {unsigned_points(worst['rise'])} points"
-    )
+    first = f"Covering the {_region(worst)} raises failures by {points(worst['rise'])} points"
     return f"{first}{costs}.{unshown}"
 
 
