@@ -37,7 +37,8 @@ def on_model(section: Section) -> list[str]:
             f"On subjects that it never saw, the model tells {section.say.contrast} "
             f"with an AUC of {auc}."
             if model["auc_low"] is not None and model["auc_low"] > 0.5
-            else f"The model found nothing: on subjects that it never saw its AUC is {auc}."
+            else f"On subjects that it never saw, the model was not shown to tell "
+            f"{section.say.contrast}: its AUC is {auc}."
         )
     return said + [_choice(row) for row in section.rows("choice", question=section.name)]
 

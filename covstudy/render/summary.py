@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from covstudy.analysis.conditions.nameable import HIGH, LOW, is_telling, judged_as
 from covstudy.core.about import Planted
-from covstudy.render import cases, conditions, diagnosis, false_matches, groups
+from covstudy.render import cases, conditions, diagnosis, false_matches, groups, verdicts
 from covstudy.render.numbers import count, fixed, percent
 from covstudy.render.rows import Line
 from covstudy.render.sections import Section
@@ -18,7 +18,9 @@ MAX_WITH_SCORES = 2
 def lines(section: Section, sections: Sequence[Section]) -> list[Line]:
     """Return each other thing that is worth saying of one matcher."""
     shown = conditions.in_summary(section)
-    said = [*_on_conditions(section, shown), *_on_unmeasured(section), *_on_regions(section)]
+    is_explained = section.name in verdicts.with_weak_spot(sections)
+    said = [*_on_conditions(section, shown, is_explained)]
+    said += [*_on_unmeasured(section), *_on_regions(section)]
     of_false_matches = [
         s for s in sections if s.kind == "false_match" and s.matcher == section.name
     ]
@@ -28,14 +30,19 @@ def lines(section: Section, sections: Sequence[Section]) -> list[Line]:
     return [*said, *cases.lines(section), *diagnosis.lines(section)]
 
 
-def _on_conditions(section: Section, shown: Sequence[conditions.Condition]) -> Iterator[Line]:
-    """Count those that the summary leaves out or, if there is none, say why and what to try."""
+def _on_conditions(
+    section: Section, shown: Sequence[conditions.Condition], is_explained: bool
+) -> Iterator[Line]:
+    """Count those that the summary leaves out or, if there is none, say why and what to try.
+
+    A matcher that a verdict has explained is not then said to have no condition.
+    """
     if section.about.get("old_base"):
         return
     if n_more := len(conditions.listed(section)) - len(shown):
         yield Line(f"{count(n_more, 'lesser condition')} in conditions.csv.", "conditions")
     elif not shown:
-        if said := _why_none(section):
+        if not is_explained and (said := _why_none(section)):
             yield Line(said)
         yield from _on_scores(section)
 

@@ -30,11 +30,20 @@ class Verdict(NamedTuple):
 
 def verdicts(sections: Sequence[Section]) -> Iterator[Verdict]:
     """Judge each later matcher against the first. `comparison.csv` has the other couples."""
-    for versus in (section for section in sections if section.kind == "versus"):
+    for versus in _against_the_first(sections):
         first, second = versus.rates["matchers"]
-        if first == next(iter(versus.about["matchers"])):
-            rows = versus.rows("comparison", first=first, second=second)
-            yield _verdict(rows[0], versus) if rows else Verdict("", [_disagreement(versus)])
+        rows = versus.rows("comparison", first=first, second=second)
+        yield _verdict(rows[0], versus) if rows else Verdict("", [_disagreement(versus)])
+
+
+def with_weak_spot(sections: Sequence[Section]) -> set[str]:
+    """Return the matchers of which a verdict says where they lose."""
+    return {name for v in _against_the_first(sections) for name in _where_they_differ(v)[0]}
+
+
+def _against_the_first(sections: Sequence[Section]) -> list[Section]:
+    first = next(iter(sections[0].about["matchers"]))
+    return [s for s in sections if s.kind == "versus" and s.matcher == first]
 
 
 def _verdict(row: Row, versus: Section) -> Verdict:
@@ -52,7 +61,9 @@ def _verdict(row: Row, versus: Section) -> Verdict:
         details.append(
             "Each fails its own weakest share, so this says little about their accuracy."
         )
-    details += [*_along_the_curves(by_fmr, quoted, versus), *_where_they_differ(versus)]
+    details += _along_the_curves(by_fmr, quoted, versus)
+    if where := _where_they_differ(versus)[1]:
+        details.append(where)
     on_pairs = _on_pairs(row, quoted if "threshold" in settings else None, by_fmr, versus)
     return Verdict(_claim(row, *on_pairs, by_fpir, versus), details)
 
@@ -169,16 +180,16 @@ def _disagreement(versus: Section) -> str:
     )
 
 
-def _where_they_differ(versus: Section) -> list[str]:
-    """Say where the worse one loses or, if that is not known, where the second wins."""
-    for worse, better in permutations(versus.rates["matchers"]):
-        if rates := conditions.first_in_brief(
-            conditions.listed(versus, Loss.name_of(worse, better))
-        ):
-            return [f"Of the pairs that {better} gets right, {worse} fails {rates}."]
+def _where_they_differ(versus: Section) -> tuple[list[str], str]:
+    """Say who loses, and where: the worse one or, if that is not known, either in its place."""
+    both = versus.rates["matchers"]
+    for worse, better in permutations(both):
+        losses = conditions.listed(versus, Loss.name_of(worse, better))
+        if rates := conditions.first_in_brief(losses):
+            return [worse], f"Of the pairs that {better} gets right, {worse} fails {rates}."
     if rates := conditions.first_in_brief(conditions.listed(versus)):
-        return [f"Of the pairs on which they disagree, {versus.rates['matchers'][1]} wins {rates}."]
-    return []
+        return both, f"Of the pairs on which they disagree, {both[1]} wins {rates}."
+    return [], ""
 
 
 def _false_matches(row: Row) -> str:

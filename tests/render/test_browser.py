@@ -6,22 +6,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import covstudy
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
 QUESTION = "pca-euclidean"
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture
@@ -176,6 +165,40 @@ def test_a_search_after_a_link_brings_its_results_into_view(page):
 def test_search_knows_the_summarys_words(page, word, predictor):
     page.get_by_label("Search").fill(word)
     assert predictor in {key.split("|")[1] for key in shown(page)}
+
+
+def test_search_finds_expression(show, people):
+    them = people()
+    table = them.table[["image"]].assign(MOUTH_WIDTH=them.table["blur"])
+    page = show(covstudy.run(embeddings={"m": them.embeddings}, metadata=table, weakest=0.3))
+    page.get_by_label("Search").fill("expression")
+    expect(page.locator(".card:visible").first).to_contain_text("MOUTH_WIDTH")
+
+
+def test_the_page_uses_no_word_that_readers_did_not_understand(page):
+    page.locator("#methods, code, form").evaluate_all("all => all.forEach(part => part.remove())")
+    jargon = r"screened|holds between|\(t\)|MAD|pAUC|sample of the rest|TSTAT|UNMEASURED"
+    assert not re.search(jargon, page.locator("main").text_content())
+
+
+def test_a_later_matchers_details_are_folded_and_open_without_javascript(browser, demo):
+    page = browser.new_page(java_script_enabled=False)
+    page.goto((demo.folder / "report.html").as_uri())
+    folded = page.locator("details", has_text="Hardest for bayesian-ml")
+    face = folded.locator(".face").first
+    expect(page.get_by_role("heading", name=f"Hardest for {QUESTION}")).to_be_visible()
+    expect(face).to_be_hidden()
+    assert page.locator(".heat:visible").count() == 1 < page.locator(".heat").count()
+    folded.locator("summary").first.click()
+    expect(face).to_be_visible()
+
+
+def test_what_is_folded_is_printed(page):
+    assert page.locator("details.folded:not([open])").count()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert not page.locator("details:not([open])").count()
+    expect(page.get_by_text("Hardest for bayesian-ml")).to_be_visible()
 
 
 def test_a_cards_rates_have_ticks_and_its_values_a_unit(page):

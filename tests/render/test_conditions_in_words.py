@@ -9,7 +9,7 @@ from covstudy.analysis.conditions.nameable import NAMEABLE
 from covstudy.imagestats import PREDICTORS
 from covstudy.render.clauses import SPOKEN, advice_on, amount_of, clause
 from covstudy.render.glossary import Glossary
-from covstudy.render.numbers import p_value, percent
+from covstudy.render.numbers import impostor_rate, p_value, percent
 
 TABLE = pd.DataFrame(
     {
@@ -22,6 +22,7 @@ TABLE = pd.DataFrame(
         "age": [20.0, 40, 80],
         "taken": pd.to_datetime(["2019-05-01", "2020-05-01", "2021-05-01"]),
         **{name: [-99.0, 0, 99] for name in NAMEABLE},
+        "SHARPNESS": [2.0, 9, 20],
     }
 )
 WORDS = Glossary({item.name: item for item in PREDICTORS}, {}, (0, 0, 0, 0), dict.fromkeys(TABLE))
@@ -59,8 +60,20 @@ WORDS = Glossary({item.name: item for item in PREDICTORS}, {}, (0, 0, 0, 0), dic
         ("PITCH", "probe", -5, None, "the head's upward nod is −5° or more in the probe photo"),
         ("PITCH", "absdiff", 18, None, "the head is raised more in one photo, by at least 18°"),
         ("PITCH", "diff", None, -18, "the head is raised more in the target, by at least 18°"),
-        ("SHARPNESS", "diff", 3, None, "the face is sharper in the probe, by at least 3"),
-        ("SHARPNESS", "target", None, 4, "sharpness is 4 or less in the target photo"),
+        (
+            "SHARPNESS",
+            "diff",
+            3,
+            None,
+            "the face is sharper in the probe, by at least 3 (a typical photo has 9)",
+        ),
+        (
+            "SHARPNESS",
+            "target",
+            None,
+            4,
+            "sharpness is 4 or less (the blurriest 33% of photos) in the target photo",
+        ),
         (
             "DMEAN_LR_SIDES",
             "value",
@@ -148,8 +161,13 @@ def test_a_condition_links_to_a_card_with_its_limit_and_its_own_test(study):
 
 
 def test_an_expected_rate_is_added_only_where_it_is_a_fifth_lower(study):
-    for expected, said in ((0.45, "50% 5"), (0.39, "50% (39% on new people) 5")):
-        assert said in words_of(with_rows(study, {"rate": 0.5, "rate_expected": expected}))
+    plain, marked = (with_rows(study, {"rate": 0.5, "rate_expected": x}) for x in (0.45, 0.39))
+    assert "50% 5" in words_of(plain) and "new people" not in words_of(plain)
+    assert "50%* 5" in words_of(marked)
+    for said in (words_of(marked), marked.html()):
+        assert "On new people, expect 39% rather than 50%." in said
+    headings = {re.search(".*Where.*", str(each))[0] for each in (plain, marked)}
+    assert len(headings) == 1  # No column has grown.
 
 
 def test_the_summary_shows_four_and_counts_the_rest(study):
@@ -255,8 +273,8 @@ def test_the_summary_says_where_strangers_match():
     )
     (row,) = study.tables["conditions"].query("question == 'm false matches'").itertuples()
     assert (
-        f"The false match rate is about {percent(row.rate)} where each photo is marked “mask”, "
-        f"and {percent(row.rate_elsewhere)} elsewhere."
+        f"The false match rate is about {impostor_rate(row.rate)} where each photo is marked "
+        f"“mask”, and {impostor_rate(row.rate_elsewhere)} elsewhere."
     ) in words_of(study)
 
 

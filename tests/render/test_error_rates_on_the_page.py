@@ -1,32 +1,13 @@
 """What leads the report, and its tables and curves of error rates, in a real browser."""
 
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import covstudy
-
-CHROMIUM = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
-
-
-@pytest.fixture(scope="module")
-def show():
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
-
-        def show(study, width=1280):
-            page.set_viewport_size({"width": width, "height": 800})
-            page.set_content(study.html())
-            return page
-
-        yield show
+from covstudy.render import numbers
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +48,77 @@ def test_a_list_in_folds_leads_with_its_accuracy(show, them):
     assert str(study).split("\n\n")[1].startswith(f"m has an accuracy of {accuracy}")
 
 
+@pytest.fixture(scope="module")
+def listed(them):
+    """A list without folds, with too few impostors for the default false match rate."""
+    first, second = np.tile(np.arange(0, 174, 3), 3), np.r_[1:174:3, 3:177:3, 6:180:3]
+    pairs = pd.DataFrame({"probe": them.names[first], "target": them.names[second]})
+    return covstudy.run(embeddings={"m": them.embeddings}, pairs=pairs)
+
+
+def test_a_list_without_folds_leads_with_what_it_can_support(show, listed):
+    eer = numbers.rate(listed.tables["thresholds"]["eer"][0])
+    fnmr = listed.tables["operating_points"].set_index("target_fmr")["fnmr"][0.1]
+    assert largest_figures(show(listed)) == [eer]
+    assert " ".join(str(listed).split("\n\n")[1].split()) == (
+        f"m has an equal error rate of {eer}, and a true accept rate of "
+        f"{numbers.percent(1 - fnmr, 2)} at a false accept rate of 10%, over 58 mated and 116 "
+        "other pairs."
+    )
+
+
+def test_a_page_speaks_of_no_ring_or_false_match_that_it_lacks(show, listed):
+    page = show(listed)
+    assert page.locator("#verification .chart").count()
+    for words in ("A ring marks", "Some may be wrong labels", "Add subjects"):
+        assert words not in page.locator("main").text_content()
+    assert not page.locator('#false-matches, [href="#false-matches"]').count()
+
+
+def test_mated_scores_alone_get_no_empty_column_of_impostors(show, them):
+    page = show(covstudy.run(similarities={"m": them.scores(them.mated)}, threshold=0.5))
+    headings = page.locator("#cases th").all_inner_texts()
+    assert headings == ["Image", "Fails", "Failed pairs", "Subject", "Fails", "Failed pairs"]
+
+
+def test_a_hard_pairs_score_is_on_its_matchers_own_scale(show, drawn, people):
+    them = people()
+    pairs = them.scores(np.triu(them.mated | np.eye(72, k=6, dtype=bool)))[["probe", "target"]]
+    given = {"embeddings": {"m": them.embeddings}, "pairs": pairs, "threshold": 0.5}
+    study = covstudy.run(drawn / "faces.csv", **given, faces=True)
+    (probe,), (target,) = them.positions(study.tables["hardest_pairs"].head(1))
+    caption = show(study).locator("#cases h3 + .triples figcaption").first
+    assert caption.inner_text() == f"At cosine {numbers.number(them.cosines[probe, target])}."
+
+
+def test_one_false_match_rate_has_one_notation(show, two):
+    measured = two.tables["thresholds"]["fmr"]
+    assert ((measured > 0.00995) & (measured <= 0.01)).all()
+    page = show(two)
+    for said in (" ".join(str(two).split()), page.locator("#summary").inner_text()):
+        assert said.count("(FMR 1%)") == 2
+    own, points = page.locator("#verification table").all()
+    assert own.locator("td:nth-child(3)").all_inner_texts() == ["1%", "1%"]
+    assert points.locator("tbody", has_text="1%, this study").inner_text().count("\t1% (") == 2
+    assert page.locator("#false-matches").inner_text().count("different people (1%)") == 2
+
+
+@pytest.mark.parametrize("width", [360, 390])
+def test_a_phone_shows_the_fnmr_and_every_groups_rates_without_scrolling(show, two, width):
+    page = show(two, width)
+    fnmr = page.locator('[data-test="operating-points"] th', has_text="false non-match")
+    cells = page.locator(".audit td:visible")
+    assert cells.count() > 40
+    for part in (fnmr, cells):
+        assert (
+            max(part.evaluate_all("all => all.map(c => c.getBoundingClientRect().right)")) <= width
+        )
+    assert page.locator("#groups .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    rate = page.locator(".audit .rate").first
+    assert rate.inner_text().startswith(numbers.percent(two.tables["groups"]["rate"][0]))
+    assert "per person" in rate.evaluate("cell => getComputedStyle(cell, '::before').content")
+
+
 def test_the_gates_three_outcomes_look_different(show, two):
     row, looks = two.tables["comparison"].iloc[0], {}
     for margin in (row["low"] / 2, row["difference"] + 0.02, 0.9):
@@ -90,7 +142,7 @@ def test_matchers_stand_side_by_side_with_their_failure_rates_on_a_phones_screen
     box = table.locator("thead th").nth(2).bounding_box()
     assert box["x"] + box["width"] <= 360
     gaps = [f"{100 * gap:+.1f}" for gap in two.tables["differences"]["difference"]]
-    shown = table.locator("tbody tr:last-child td:nth-child(4)").all_inner_texts()
+    shown = table.locator("tbody tr:last-child td:nth-child(5)").all_inner_texts()
     assert [cell.split()[0] for cell in shown] == gaps
     assert table.page.locator('[data-test="differences"] circle').count() == 3
 

@@ -78,9 +78,9 @@ def said(n_failing, n_pairs=2000):
 
 def test_a_rise_within_the_limit_is_said():
     assert said([0, 0, 60, 400]).startswith(
-        "Tolerates blur up to a σ of 2% of the eye distance. At 2%, failures rise by 3 points"
+        "Tolerates blur up to a σ of 2% of the eye distance. At 2%, failures rise by 3.0 points"
     )
-    assert "severest level tried. At 1%, failures rise by 3 points" in said([0, 60])
+    assert "severest level tried. At 1%, failures rise by 3.0 points" in said([0, 60])
     assert said([0, 0]).endswith("That is the severest level tried.")
 
 
