@@ -278,6 +278,7 @@ def test_show_fewer_stays_at_the_button(page):
 
 def test_print_has_the_summarys_cards_the_definitions_and_the_filter(page):
     page.get_by_label("Search").fill("tilt")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
     cited = page.locator(".conditions a").evaluate_all("links => links.map(link => link.hash)")
     assert cited and all(page.locator(card).is_visible() for card in cited)

@@ -119,6 +119,12 @@ def test_a_phone_shows_the_fnmr_and_every_groups_rates_without_scrolling(show, t
     assert "per person" in rate.evaluate("cell => getComputedStyle(cell, '::before').content")
 
 
+def test_no_cell_of_the_groups_runs_into_the_next(show, two):
+    cells = show(two).locator(".audit td:has(.block)")
+    assert cells.count()
+    assert cells.evaluate_all("all => all.every(cell => cell.scrollWidth <= cell.clientWidth)")
+
+
 def test_the_gates_three_outcomes_look_different(show, two):
     row, looks = two.tables["comparison"].iloc[0], {}
     for margin in (row["low"] / 2, row["difference"] + 0.02, 0.9):

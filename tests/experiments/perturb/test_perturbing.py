@@ -146,7 +146,7 @@ def test_a_black_picture_that_matches_anybody_is_not_tolerated(drawn, photos):
     assert black["rise_high"] < 0.3 < black["fmr"]
     assert study.tables["limits"]["limit"].tolist() == [1]
     assert study.tables["tolerated"]["ruled_out_by"].iloc[1] == "false_matches"
-    assert f"the false match rate is {black['fmr']:.2%}" in " ".join(str(study).split())
+    assert f"the false match rate is {black['fmr']:.0%}" in " ".join(str(study).split())
 
 
 def test_an_exception_is_a_failure_to_acquire_and_its_text_is_not_stored(drawn, photos, caplog):
