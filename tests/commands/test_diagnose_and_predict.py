@@ -89,7 +89,7 @@ def test_outcomes_shuffled_between_subjects_leave_the_model_nothing(rows):
     study = covstudy.diagnose(covstudy.screen(rows.assign(ok=shuffled), outcome="ok"))
     model = study.tables["model"].iloc[0]
     assert model["auc_low"] < 0.5
-    assert "The model found nothing" in study.html()
+    assert "the model was not shown to tell failures from successes" in study.html()
 
 
 @pytest.mark.parametrize("criterion", [{}, {"rank": 1}])

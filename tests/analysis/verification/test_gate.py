@@ -38,7 +38,7 @@ def test_identical_versions_pass_only_with_enough_people(them, people):
     gate = few.about["gate"]
     assert (gate["passed"], gate["unproven"], gate["fails_more"]) == (False, ["new"], [])
     assert gate["people_needed"] == {"new": 130}
-    assert "too few people to tell. Against old, new may fail up to 3.6 points more" in said(few)
+    assert "too few people to tell. Against old, new may fail up to 3.7 points more" in said(few)
     assert "about 130 people with pairs would settle it; this set has 100" in said(few)
 
     more = people(subjects=130, each=2)
