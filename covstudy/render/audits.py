@@ -1,10 +1,12 @@
 """One matcher's errors by the levels of one column, in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from covstudy.analysis.screening.questions import FalseMatch
 from covstudy.core.about import Headline
+from covstudy.core.views import DIFFERENCE_VIEWS
 from covstudy.render import wording
 from covstudy.render.false_matches import is_estimated
 from covstudy.render.numbers import (
@@ -124,11 +126,23 @@ class Audit:
         if not self.gap["highest_rate"]:
             error = RATES[self.of].removesuffix(" rate")
             return f"No level of {MIN_SUBJECTS} people or more has a {error}."
+        if self.is_a_condition:
+            return (
+                f"Beside the other conditions, {self.column} goes with the {RATES[self.of]}. By "
+                f"these rates alone, no gap is {not_shown([self])}."
+            )
         return f"No gap in the {RATES[self.of]} is {not_shown([self])}."
+
+    @property
+    def is_a_condition(self) -> bool:
+        """That test holds the other conditions equal, and can show what these rates do not."""
+        name = self.section.name
+        question = name if self.of == FAILURES else FalseMatch.name_of(name)
+        return self.column in columns_of(self.section, self.section.condition_rows(question))
 
     def _gap(self) -> str:
         gap = self.gap
-        said = f"The {RATES[self.of]} differs by {self.column}: "
+        said = f"{self._among} {RATES[self.of]} differs by {self.column}: "
         if (own := self.levels.get(gap["level"])) is None:  # Format 1 compared the extremes.
             own = gap | {"level": gap["highest"], "rate": gap["highest_rate"]}
             rest = f"{self.write(gap['lowest_rate'])} for {gap['lowest']}"
@@ -139,6 +153,20 @@ class Audit:
             said += f" ({times(own['ratio'])} times as high, {interval(own, 'ratio', times)})"
         return f"{said}."
 
+    @property
+    def _among(self) -> str:
+        """Begin a sentence on the levels. Comparisons across two of them are in none."""
+        if self.rows[0].get("against") == "same level":
+            return "Among comparisons within one level, the"
+        is_mixed = len(self.levels) < len(self.rows)
+        return "Among pairs whose photos share a level, the" if is_mixed else "The"
+
+    @property
+    def may_come_of_conditions(self) -> bool:
+        own = self.levels.get(self.gap["level"], {})
+        is_adjusted = own.get("ratio_adjusted") not in (None, own.get("ratio"))
+        return is_adjusted and own["ratio_adjusted_low"] <= 1 <= own["ratio_adjusted_high"]
+
     def rest_of(self, own: Row) -> str:
         others = [level for level in self.levels if level != own["level"]]
         return others[0] if len(others) == 1 else "the rest"
@@ -148,7 +176,8 @@ class Audit:
         if (left := own.get("ratio_adjusted")) is None or left == own["ratio"]:
             return ""
         limits = between(own["ratio_adjusted_low"], own["ratio_adjusted_high"], times)
-        said = f"With the photos' conditions held equal, the ratio is {times(left)} ({limits})"
+        whose = "photos'" if self.section.about["kind"] == "run" else "other"
+        said = f"With the {whose} conditions held equal, the ratio is {times(left)} ({limits})"
         taken = [row for row in self._rows("group_conditions") if row["level"] == own["level"]]
         names = [OUR_CONDITIONS.get(row["condition"]) or row["condition"] for row in taken]
         if not names:
@@ -217,6 +246,12 @@ class Audit:
                 beside = "" if chance is None else f" (by chance, up to {fixed(chance)})"
                 said.append(f"{title} {fixed(value)}{beside}.")
         return " ".join(said)
+
+
+def columns_of(section: Section, conditions: Iterable[Row]) -> set[str]:
+    """Return the columns of those conditions that set levels against each other."""
+    rows = (row for row in conditions if row["view"] not in ("same", *DIFFERENCE_VIEWS))
+    return {section.words.column_of(row["predictor"]) for row in rows}
 
 
 def _totals(rows: Sequence[Row]) -> tuple[int, int]:

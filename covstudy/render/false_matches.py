@@ -34,7 +34,7 @@ def lines(section: Section) -> Iterator[Line]:
 def concentration(section: Section) -> str:
     for row in section.rows("concentration", matcher=section.matcher):
         if row["stands_out"]:
-            return _on_a_few(row, f" (by chance, {percent(row['share_by_chance'])})")
+            return _on_a_few(row, f" where chance gives {percent(row['share_by_chance'])}")
         return "They are not shown to fall on a few people."
     return ""
 
@@ -46,7 +46,7 @@ def _on_a_few(row: Row, by_chance: str = "") -> str:
     )
     if row["subjects"] >= MIN_FOR_RATE_AMONG and (row["rate_among"] or 0) > row["rate"]:
         said += f", and {impostor_rate(row['rate_among'])} of the comparisons among them match"
-    return f"{said}."
+    return f"{said} (held-out estimates, with each couple of people counting once)."
 
 
 def people_shown(section: Section) -> list[Row]:

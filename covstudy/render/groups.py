@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from covstudy.analysis.groups.gaps import audited_columns
-from covstudy.core.views import DIFFERENCE_VIEWS
 from covstudy.evidence.levels import is_measurement
 from covstudy.render import charts
-from covstudy.render.audits import FAILURES, RATES, Audit, audits, not_shown
+from covstudy.render.audits import FAILURES, RATES, Audit, audits, columns_of, not_shown
 from covstudy.render.conditions import Condition
 from covstudy.render.rows import Line
 from covstudy.render.sections import Section
@@ -62,7 +61,7 @@ def lines(section: Section, named: dict[str, Sequence[Condition]]) -> Iterator[L
         return
     # Format 1 also had gaps by our own measurements, such as brightness, which is largely skin.
     own = [audit for audit in audits(section) if not is_measurement(audit.column)]
-    told = {of: _columns_of(section, conditions) for of, conditions in named.items()}
+    told = {of: columns_of(section, (item.row for item in own)) for of, own in named.items()}
     gaps = [_surest_gap([audit for audit in own if audit.of == of], told[of]) for of in RATES]
     of_people = [audit for audit in own if audit.gap["of_people"]]
     parts = [*gaps, _above_target(of_people)]
@@ -70,11 +69,6 @@ def lines(section: Section, named: dict[str, Sequence[Condition]]) -> Iterator[L
         parts.insert(0, _no_gap(of_people, set().union(*told.values())))
     if any(parts):
         yield Line(" ".join(filter(None, parts)), "groups")
-
-
-def _columns_of(section: Section, conditions: Sequence[Condition]) -> set[str]:
-    rows = (item.row for item in conditions if item.row["view"] not in ("same", *DIFFERENCE_VIEWS))
-    return {section.words.column_of(row["predictor"]) for row in rows}
 
 
 def _surest_gap(audits: Sequence[Audit], told: set[str]) -> str:
@@ -97,9 +91,12 @@ def _surest_gap(audits: Sequence[Audit], told: set[str]) -> str:
     first, *others = sorted(
         found, key=lambda a: (not a.gap["of_people"], -(a.gap["ratio_low"] or 1))
     )
-    said = first.finding()
-    also = listed([other.column for other in others]) if others else ""
-    return f"{said} The rate also differs by {also}." if also else said
+    said = [first.finding()]
+    if plain := [other.column for other in others if not other.may_come_of_conditions]:
+        said.append(f"The rate also differs by {listed(plain)}.")
+    if explained := [other.column for other in others if other.may_come_of_conditions]:
+        said.append(f"It differs by {listed(explained)} too, but conditions may account for that.")
+    return " ".join(said)
 
 
 def _above_target(audits: Sequence[Audit]) -> str:

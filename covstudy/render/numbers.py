@@ -22,6 +22,7 @@ def percent(share: float | None, decimals: int = 0) -> str:
         return MISSING
     if 0 < share < 1e-8:
         return "<0.000001%"
+    share = round(share, 14)  # Or round-off would decide which way a half goes.
     margin = 100 * min(abs(share), abs(1 - share))
     if margin > 1e-12:
         margin = float(f"{margin:.2g}") if share < 0.5 else margin  # Or 0.0999 gives 0.100.

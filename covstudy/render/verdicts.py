@@ -1,5 +1,6 @@
 """What the summary says of two matchers: the verdict, their curves, and where they differ."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 from typing import NamedTuple
@@ -62,6 +63,11 @@ def _verdict(row: Row, versus: Section) -> Verdict:
             "Each fails its own weakest share, so this says little about their accuracy."
         )
     details += _along_the_curves(by_fmr, quoted, versus)
+    if "where" in settings and (by_fmr or by_fpir):
+        details.append(
+            "Thresholds are set on the whole study, so an overall rate need not be the same for "
+            "both in this subset."
+        )
     if where := _where_they_differ(versus)[1]:
         details.append(where)
     on_pairs = _on_pairs(row, quoted if "threshold" in settings else None, by_fmr, versus)
@@ -92,7 +98,8 @@ def _on_pairs(row: Row, equal: Row | None, by_fmr: list[Row], versus: Section) -
     if not is_unconfirmed and {_judged(point) for point in by_fmr} <= {verdict, NOT_SHOWN}:
         return verdict, ""
     if "fmr" in settings:
-        return verdict, f" at an FMR of {rate_as_given(settings['fmr'])}"
+        overall = "overall " * ("where" in settings)
+        return verdict, f" at an {overall}FMR of {rate_as_given(settings['fmr'])}"
     return verdict, " at their own thresholds"
 
 
@@ -122,7 +129,12 @@ def _amount(row: Row, label: str) -> str:
     said = "just as often" if size == "0" else f"{size} points {'less' if sign < 0 else 'more'}"
     if row["low"] is None:
         return said
-    limits = outwards(*sorted([sign * row["low"], sign * row["high"]])) + " points" * (size == "0")
+    if row["low"] < 0 < row["high"]:
+        less, more = (points(end, math.ceil) for end in (-row["low"], row["high"]))
+        limits = f"{less}{' points' * (size == '0')} less to {more} more"
+    else:
+        limits = outwards(*sorted([sign * row["low"], sign * row["high"]]))
+        limits += " points" * (size == "0")
     doubt = ", which among so many questions may be chance" * _is_only_suggested(row)
     return f"{said} ({label}{limits}{doubt})"
 
@@ -139,7 +151,7 @@ def _place(point: Row, versus: Section) -> str:
         said = f"FMR of {impostor_rate(point['target_fmr'])}"
     else:
         said = f"FMR of {rate_as_given(point['target_fmr'])}"
-    return said + " in the whole study" * ("where" in settings)
+    return "overall " * ("where" in settings) + said
 
 
 def _as_watchlists(along: list[Row], by_fpir: list[Row], versus: Section) -> Iterator[str]:

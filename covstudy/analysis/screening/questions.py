@@ -285,11 +285,15 @@ class FalseMatch(Question):
     stands_for: Floats
     kind, may_go_with_likeness, most_fitted_rows = "false_match", True, 25_000
 
+    @staticmethod
+    def name_of(matcher: str) -> str:
+        return f"{matcher} false matches"
+
     @classmethod
     def of(cls, matcher: str, pairs: pd.DataFrame, features: Features, subject: Indices) -> Self:
         """Ask about a matcher's rows of `non_mated_pairs.csv`, given each image's subject."""
         return cls(
-            f"{matcher} false matches",
+            cls.name_of(matcher),
             (matcher,),
             features,
             np.arange(len(pairs)),

@@ -54,7 +54,10 @@ def lead_in_sweep(configurations: pd.DataFrame) -> str:
         return f"{verdict} ({_p(rivals.max(), '=')})."
     picked = "allowing for its having been picked as the best"
     if beaten.empty:
-        return f"{doubt}: none of the other {len(rivals)} can be told from it, {picked}."
+        return (
+            f"{doubt}: it is not shown to beat any of the other {len(rivals)}, {picked}. More "
+            "--repeats, or fewer configurations, can tell more apart."
+        )
     p = f"{_p(beaten.max(), '=' if len(beaten) == 1 else '≤')}, {picked}"
     if close.empty:
         return f"Its lead over each of the other {len(rivals)} is more than chance ({p})."
