@@ -93,6 +93,18 @@ def test_equal_matchers_are_said_to_be_equal_in_words(people):
     them = people(subjects=60, each=3)
     study = covstudy.run(embeddings=dict.fromkeys("ab", them.embeddings), threshold=0.4, gate=0.1)
     for said in (" ".join(str(study).split()), study.html()):
-        assert ": just as often (95% interval −" in said and "it fails just as often" in said
+        assert ": just as often (95% interval 6.0 points less to 6.0 more)" in said
+        assert "it fails just as often" in said
         assert "It matches falsely about as often" in said
         assert not re.search(SAYS_NOTHING, re.sub(r"\(.*?\)", "", said))
+
+
+def test_a_subsets_verdict_does_not_claim_an_equal_fmr_of_its_own(people):
+    them = people(subjects=60, each=3)
+    both = dict.fromkeys("ab", them.embeddings)
+    whole = covstudy.run(embeddings=both, metadata=them.table, threshold=0.4)
+    subset = covstudy.analyze(whole, where=f"image >= {sorted(them.names)[60]!r}")
+    of_whole, of_subset = (" ".join(str(study).split()) for study in (whole, subset))
+    assert "At an equal FMR" in of_whole and "overall" not in of_whole
+    assert "equal FMR" not in of_subset and "At an equal overall FMR" in of_subset
+    assert "need not be the same for both in this subset" in of_subset

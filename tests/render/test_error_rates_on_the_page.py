@@ -58,12 +58,13 @@ def listed(them):
 
 def test_a_list_without_folds_leads_with_what_it_can_support(show, listed):
     eer = numbers.rate(listed.tables["thresholds"]["eer"][0])
-    fnmr = listed.tables["operating_points"].set_index("target_fmr")["fnmr"][0.1]
+    point = listed.tables["operating_points"].set_index("target_fmr").loc[0.1]
+    least = 100 - 100 * point["fnmr_high"]
     assert largest_figures(show(listed)) == [eer]
     assert " ".join(str(listed).split("\n\n")[1].split()) == (
         f"m has an equal error rate of {eer}, and a true accept rate of "
-        f"{numbers.percent(1 - fnmr, 2)} at a false accept rate of 10%, over 58 mated and 116 "
-        "other pairs."
+        f"{numbers.percent(1 - point['fnmr'], 2)} (95% interval {least:.1f} "
+        "to 100%) at a false accept rate of 10%, over 58 mated and 116 other pairs."
     )
 
 

@@ -163,7 +163,7 @@ def test_the_summary_has_one_line_that_names_the_cause_and_the_remedy(known):
     assert "every level of this set would meet the target" in line
     assert "smile" not in line
     confused = audits_of(known.study)["kind", "false_matches"].finding()
-    assert confused.startswith("The false match rate differs by kind:")
+    assert confused.startswith("Among comparisons within one level, the false match rate differs")
 
 
 def test_what_cannot_be_compared_gets_a_plain_statement(known):
@@ -216,3 +216,23 @@ def test_a_lone_column_of_one_value_is_mentioned():
     rows = pd.DataFrame({"sex": "f", "ok": np.arange(60) % 3 > 0})
 
     assert "sex has only one value" in str(covstudy.screen(rows, outcome="ok"))
+
+
+def test_a_gap_says_that_pairs_of_two_levels_are_in_neither_of_its_rates(known):
+    every = audits_of(known.study)
+    assert every["blur", "groups"].finding().startswith("Among pairs whose photos share a level,")
+    assert every["site", "groups"].finding().startswith("The failure rate differs by site")
+
+
+def test_a_gap_that_blur_explains_may_come_of_conditions(known):
+    every = audits_of(known.study)
+    assert every["site", "groups"].may_come_of_conditions
+    assert not every["blur", "groups"].may_come_of_conditions
+
+
+def test_a_column_that_is_a_condition_is_not_also_said_to_show_nothing(known):
+    said = audits_of(known.study)["kind", "groups"].finding()
+    assert said.startswith("Beside the other conditions, kind goes with the failure rate. By these")
+    others = known.study.tables["conditions"].query("predictor != 'kind=y'")
+    unnamed = replace(known.study, tables=known.study.tables | {"conditions": others})
+    assert audits_of(unnamed)["kind", "groups"].finding().startswith("No gap")

@@ -151,7 +151,7 @@ def test_without_conditions_the_page_names_findings_and_the_summary_real_gaps_on
     tables = study.tables | {"conditions": study.tables["conditions"].iloc[:0]}
     summary = " ".join(repr(replace(study, tables=tables)).split())
     assert ">sex = m in neither photo<" in replace(study, tables=tables).html()
-    assert "The false match rate differs by sex" in summary
+    assert "the false match rate differs by sex" in summary
     assert "differs by camera" not in summary
 
 

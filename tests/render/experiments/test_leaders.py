@@ -36,7 +36,8 @@ PICKED = "allowing for its having been picked as the best"
         ([0.01, None], "Its lead is more than chance (p = 0.010)."),
         (
             [1, None, 0.2],
-            f"Its lead may be chance: none of the other 2 can be told from it, {PICKED}.",
+            f"Its lead may be chance: it is not shown to beat any of the other 2, {PICKED}. More "
+            "--repeats, or fewer configurations, can tell more apart.",
         ),
         (
             [0.01, None, 0.02],
