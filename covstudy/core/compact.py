@@ -26,8 +26,10 @@ def sums(codes: Positions, size: int, values: NDArray | None = None) -> NDArray:
     """`numpy.bincount` without its widened copies of both arguments. NaN adds nothing."""
     totals = np.zeros(size)
     for rows in row_chunks(len(codes)):
-        added = 1.0 if values is None else values[rows].astype(float)
-        np.add.at(totals, codes[rows].astype(np.intp), np.where(np.isnan(added), 0, added))
+        added = None if values is None else values[rows]
+        if added is not None and added.dtype.kind == "f":
+            added = np.where(np.isnan(added), 0, added)
+        totals += np.bincount(codes[rows], added, size)
     return totals
 
 

@@ -1,12 +1,14 @@
 """The images, subjects and pairs on which a matcher fails most."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from covstudy.core.arrays import Flags, Indices, Positions, unordered_keys
+from covstudy.core.arrays import Flags, Floats, Indices, Positions, unordered_keys
 from covstudy.core.compact import positions, row_chunks, sums, widened
 from covstudy.core.tables import MATCHER, ResultTable, integer, real, text
 from covstudy.evidence.pairs import a_row_of_each
@@ -50,22 +52,52 @@ HARDEST_PAIRS = ResultTable(
 )
 
 
-def hardest_images(
-    pairs: pd.DataFrame, matcher: str, subject_of: pd.Series, is_distinct: Flags
-) -> pd.DataFrame:
+@dataclass(frozen=True)
+class PerImage:
+    """One matcher's pairs, summed by image.
+
+    Attributes
+    ----------
+    images : DataFrame
+        Each `image` with its `subject`, its number of `mates`, and a probe's closest `impostor`.
+    as_probe, as_target : DataFrame
+        Its distinct `pairs` and `failures`, and the `badness` of both directions.
+    n_failed : ndarray of shape (n_images,)
+        A probe's failures, counting those that its mates have too.
+    """
+
+    pairs: pd.DataFrame
+    matcher: str
+    images: pd.DataFrame
+    as_probe: pd.DataFrame
+    as_target: pd.DataFrame
+    n_failed: Floats
+
+    @classmethod
+    def of(
+        cls, pairs: pd.DataFrame, matcher: str, subject_of: pd.Series, is_distinct: Flags
+    ) -> Self:
+        probe, target = (positions(pairs[side], subject_of.index) for side in ("probe", "target"))
+        n_images, failed = len(subject_of), _failed(pairs, matcher)
+        images = pd.DataFrame({"image": subject_of.index.array, "subject": subject_of.array})
+        images["mates"] = _count_mates(probe, target, n_images)
+        images["impostor"] = _impostors(pairs, matcher, probe, n_images)
+        badness = pairs[_badness(pairs, matcher)].to_numpy(float)
+        terms = {"failures": failed & is_distinct, "pairs": is_distinct, "badness": badness}
+        as_probe, as_target = (
+            pd.DataFrame({name: sums(side, n_images, values) for name, values in terms.items()})
+            for side in (probe, target)
+        )
+        return cls(pairs, matcher, images, as_probe, as_target, sums(probe, n_images, failed))
+
+
+def hardest_images(summed: PerImage) -> pd.DataFrame:
     """Each mate is one trial, in however many directions it was compared. See `_hardest_first`."""
-    probe, target = (positions(pairs[side], subject_of.index) for side in ("probe", "target"))
-    as_probe, as_target = (
-        _counts(pairs, matcher, side, len(subject_of), is_distinct) for side in (probe, target)
-    )
-    table = (as_probe + as_target).assign(
-        image=subject_of.index.array,
-        subject=subject_of.array,
-        trials=_count_mates(probe, target, len(subject_of)),
-        impostor=_impostors(pairs, matcher, probe, len(subject_of)),
-    )
-    table = _hardest_first(table).groupby("subject").head(MAX_IMAGES_PER_SUBJECT).head(N_HARDEST)
-    return table.assign(mate=closest_mates(pairs, [matcher] * len(table), table["image"]))
+    images = summed.images.rename(columns={"mates": "trials"})
+    table = _hardest_first(images.join(summed.as_probe + summed.as_target))
+    table = table.groupby("subject").head(MAX_IMAGES_PER_SUBJECT).head(N_HARDEST)
+    matchers = [summed.matcher] * len(table)
+    return table.assign(mate=closest_mates(summed.pairs, matchers, table["image"]))
 
 
 def closest_mates(
@@ -82,41 +114,23 @@ def closest_mates(
     return closest
 
 
-def hardest_subjects(
-    pairs: pd.DataFrame, matcher: str, subject_of: pd.Series, is_distinct: Flags
-) -> pd.DataFrame:
+def hardest_subjects(summed: PerImage) -> pd.DataFrame:
     """Each couple of images is a trial, but there is at most one for each image after the first.
 
     Further couples only reuse images, and one bad image fails in all of its own.
     """
-    probe, target = (positions(pairs[side], subject_of.index) for side in ("probe", "target"))
-    n_images = len(subject_of)
-    images = _counts(pairs, matcher, probe, n_images, is_distinct).assign(
-        subject=subject_of.array, mates=_count_mates(probe, target, n_images)
-    )
-    table = images.assign(compared=images["mates"] > 0).groupby("subject").sum()
+    images = summed.images
+    counts = summed.as_probe.assign(mates=images["mates"], compared=images["mates"] > 0)
+    table = counts.groupby(images["subject"]).sum()
     table["trials"] = np.minimum(table.pop("mates") // 2, table.pop("compared") - 1)
     table = _hardest_first(table.reset_index()).head(N_HARDEST)
 
-    images["failures"] = sums(probe, n_images, _failed(pairs, matcher))  # Each probe has its own.
-    theirs = images[(images["failures"] > 0) & images["subject"].isin(table["subject"])]
-    impostor = pd.Series(_impostors(pairs, matcher, probe, n_images))[theirs.index]
-    rivals = theirs.assign(rival=impostor.map(subject_of)).groupby(["subject", "rival"])
+    is_theirs = (summed.n_failed > 0) & images["subject"].isin(table["subject"])
+    theirs = images.assign(failures=summed.n_failed)[is_theirs]
+    rival = theirs["impostor"].map(images.set_index("image")["subject"])
+    rivals = theirs.assign(rival=rival).groupby(["subject", "rival"])
     commonest = rivals["failures"].sum().groupby("subject").idxmax().map(lambda both: both[1])
     return table.assign(impostor_subject=table["subject"].map(commonest))
-
-
-def _counts(
-    pairs: pd.DataFrame, matcher: str, side: Positions, n_images: int, is_distinct: Flags
-) -> pd.DataFrame:
-    """Sum the pairs by their image on one side. `badness` takes both directions' ranks."""
-    return pd.DataFrame(
-        {
-            "failures": sums(side, n_images, _failed(pairs, matcher) & is_distinct),
-            "pairs": sums(side, n_images, is_distinct),
-            "badness": sums(side, n_images, pairs[_badness(pairs, matcher)].to_numpy(float)),
-        }
-    )
 
 
 def hardest_pairs(pairs: pd.DataFrame, matcher: str) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from covstudy.analysis.cases.hardest import (
     HARDEST_IMAGES,
     HARDEST_PAIRS,
     HARDEST_SUBJECTS,
+    PerImage,
     hardest_images,
     hardest_pairs,
     hardest_subjects,
@@ -30,9 +31,10 @@ TABLES = [HARDEST_IMAGES, HARDEST_SUBJECTS, HARDEST_PAIRS, SUSPECTS, LOOK_ALIKES
 def case_tables(decided: Decided, observations: Observations) -> Tables:
     pairs, images, once = observations.pairs, observations.covariates, decided.is_distinct
     subject_of = images.set_index("image")["subject"]
+    summed = {name: PerImage.of(pairs, name, subject_of, once) for name in decided.decisions}
     makers: dict[ResultTable, Callable[[str], pd.DataFrame]] = {
-        HARDEST_IMAGES: lambda name: hardest_images(pairs, name, subject_of, once),
-        HARDEST_SUBJECTS: lambda name: hardest_subjects(pairs, name, subject_of, once),
+        HARDEST_IMAGES: lambda name: hardest_images(summed[name]),
+        HARDEST_SUBJECTS: lambda name: hardest_subjects(summed[name]),
         HARDEST_PAIRS: lambda name: hardest_pairs(pairs, name),
         SUSPECTS: lambda name: suspect_labels(pairs, name, subject_of),
     }

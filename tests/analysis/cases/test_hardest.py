@@ -3,7 +3,12 @@ import pandas as pd
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from covstudy.analysis.cases.hardest import hardest_images, hardest_pairs, hardest_subjects
+from covstudy.analysis.cases.hardest import (
+    PerImage,
+    hardest_images,
+    hardest_pairs,
+    hardest_subjects,
+)
 from covstudy.evidence.pairs import mated_pairs
 
 
@@ -28,7 +33,7 @@ def hardest(sizes, bad, keep=lambda probe, target: probe != target, once=False):
         **{"m.rank": 1 + failed, "m.success": 1 - failed, "m.impostor": names[0]},
     )
     given = pairs, "m", images.set_index("image")["subject"], (probe < target) | (not once)
-    return hardest_images(*given), hardest_subjects(*given)
+    return hardest_images(PerImage.of(*given)), hardest_subjects(PerImage.of(*given))
 
 
 def test_neither_the_most_nor_the_least_photographed_lead():
@@ -80,13 +85,13 @@ def test_an_image_fails_as_probe_or_as_target():
         **{"m.impostor": ["b1", "b1", "b1", "b1", "b2", "b2", "a1", "a1"]},
     )
     given = pairs, "m", images.set_index("image")["subject"], np.ones(8, bool)
-    hardest = hardest_images(*given)
+    hardest = hardest_images(PerImage.of(*given))
     assert hardest[["image", "failures", "impostor"]].to_numpy().tolist() == [
         ["a3", 4, "b2"],
         ["a1", 2, "b1"],
         ["a2", 2, "b1"],
     ]
-    subjects = hardest_subjects(*given)
+    subjects = hardest_subjects(PerImage.of(*given))
     assert subjects.drop(columns="rate_low").to_numpy().tolist() == [["a", 4, 6, 4 / 6, "b"]]
     assert hardest_pairs(pairs, "m")[["probe", "target"]].to_numpy().tolist() == [["a3", "a1"]]
 
