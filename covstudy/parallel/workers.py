@@ -54,15 +54,16 @@ class Workers:
             return run_on(self._cluster, function, items, ahead)
         if where == "processes" and self._jobs > 1:
             return self._stack.enter_context(closing(self._in_processes(function, items)))
-        return self._in_threads(function, items)
+        return self._in_threads(function, items, 2 * self._jobs)
 
-    def _in_threads(self, function: Callable, items: Iterable) -> Iterator:
-        futures = ahead(partial(self._threads.submit, function), items, 2 * self._jobs)
+    def _in_threads(self, function: Callable, items: Iterable, window: int) -> Iterator:
+        futures = ahead(partial(self._threads.submit, function), items, window)
         return (future.result() for future in futures)
 
     def _in_processes(self, function: Callable, items: Iterable) -> Generator:
         with with_helpers(function, self._jobs - 1) as shared:
-            yield from self._in_threads(shared, items)
+            # This process gets far ahead while the first results wait for the helpers to start.
+            yield from self._in_threads(shared, items, 4 * self._jobs)
 
 
 @contextmanager

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+
+SHORT_ROWS = 100
 
 Tables = Mapping[str, pd.DataFrame]  # Rendering only reads them.
 Row = dict[str, Any]
@@ -22,8 +25,14 @@ def rows(tables: Tables, name: str, **equal: Any) -> list[Row]:
     if name not in tables:
         return []
     table = tables[name]
+    is_kept = np.ones(len(table), bool)
     for column, value in equal.items():
-        table = table[table[column] == value]
-    cells, columns = table.to_numpy(object, copy=True), list(table)
+        is_kept &= table[column].eq(value).to_numpy(bool, na_value=False)
+    # Turning a short table into objects is quicker than selecting rows of its many columns.
+    is_short = len(table) <= SHORT_ROWS
+    cells = (
+        table.to_numpy(object)[is_kept] if is_short else table[is_kept].to_numpy(object, copy=True)
+    )
+    columns = list(table)
     cells[pd.isna(cells)] = None
     return [dict(zip(columns, row, strict=True)) for row in cells.tolist()]

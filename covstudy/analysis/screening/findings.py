@@ -157,7 +157,7 @@ def _distinct(
     chosen: list[Floats] = []
     for test in found.iloc[(-effect.abs()).argsort(kind="stable")].itertuples():
         values = question.values((test.predictor, test.view))
-        ranks = np.where(np.isnan(values), np.nan, midranks(values[None])[0])
+        (ranks,) = midranks(values[None])
         if any(abs(_rank_correlation(ranks, other)) > MAX_CORRELATION for other in chosen):
             continue
         chosen.append(ranks)
@@ -182,13 +182,10 @@ def verdict_within(agrees: bool, p_within: float, alpha: float) -> str:
 
 
 def _rank_correlation(first: Floats, second: Floats) -> float:
-    ranks = np.stack([first, second])
-    both = ~np.isnan(ranks).any(axis=0)
-    if not both.any():
-        return 0.0
+    both = (first > 0) & (second > 0)  # A missing value has the rank 0.
     if not both.all():
-        ranks = midranks(ranks[:, both])
-    first, second = ranks - ranks.mean(axis=1, keepdims=True)
+        first, second = midranks(np.stack([first[both], second[both]]))
+    first, second = (ranks - (len(ranks) + 1) / 2 for ranks in (first, second))
     scale = np.sqrt((first @ first) * (second @ second))
     return float(first @ second / scale) if scale else 0.0
 
