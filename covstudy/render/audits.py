@@ -105,11 +105,14 @@ class Audit:
                 return None if is_estimated(section.tables, section.name) else asked
         return None
 
+    @cached_property
+    def is_adjusted(self) -> bool:
+        """Whether anything was held equal. Otherwise the adjusted ratios repeat the plain ones."""
+        return any(row.get("ratio_adjusted") not in (None, row["ratio"]) for row in self.rows)
+
     @property
     def has_last_column(self) -> bool:
-        """Whether it has thresholds, or adjusted ratios."""
-        adjusted = (row.get("ratio_adjusted") is not None for row in self.rows)
-        return bool(self.thresholds) or any(adjusted)
+        return bool(self.thresholds) or self.is_adjusted
 
     def finding(self) -> str:
         """Say whether the rates differ, and how far they do or may."""
@@ -128,14 +131,15 @@ class Audit:
             return f"No level of {MIN_SUBJECTS} people or more has a {error}."
         if self.is_a_condition:
             return (
-                f"Beside the other conditions, {self.column} goes with the {RATES[self.of]}. By "
-                f"these rates alone, no gap is {not_shown([self])}."
+                f"The search for conditions, which draws on more than these rates, names "
+                f"{self.column}. By them alone, no gap in the {RATES[self.of]} is "
+                f"{not_shown([self])}."
             )
         return f"No gap in the {RATES[self.of]} is {not_shown([self])}."
 
     @property
     def is_a_condition(self) -> bool:
-        """That test holds the other conditions equal, and can show what these rates do not."""
+        """That test has the scores and the other columns, and can show what these rates do not."""
         name = self.section.name
         question = name if self.of == FAILURES else FalseMatch.name_of(name)
         return self.column in columns_of(self.section, self.section.condition_rows(question))

@@ -1,5 +1,6 @@
 """One study with known faults, held to literal counts and to the words that it gets."""
 
+import re
 from dataclasses import replace
 from itertools import permutations
 from types import SimpleNamespace
@@ -232,7 +233,16 @@ def test_a_gap_that_blur_explains_may_come_of_conditions(known):
 
 def test_a_column_that_is_a_condition_is_not_also_said_to_show_nothing(known):
     said = audits_of(known.study)["kind", "groups"].finding()
-    assert said.startswith("Beside the other conditions, kind goes with the failure rate. By these")
+    assert said.startswith("The search for conditions") and "names kind. By them alone" in said
     others = known.study.tables["conditions"].query("predictor != 'kind=y'")
     unnamed = replace(known.study, tables=known.study.tables | {"conditions": others})
     assert audits_of(unnamed)["kind", "groups"].finding().startswith("No gap")
+
+
+def test_equal_photos_are_shown_only_where_something_was_held_equal(known):
+    groups = known.study.tables["groups"]
+    plain = known.study.tables | {"groups": groups.assign(ratio_adjusted=groups["ratio"])}
+    assert "With equal photos</th>" in known.study.html()
+    page = replace(known.study, tables=plain).html()
+    assert "With equal photos</th>" not in page and "holds equal the known" not in page
+    assert not re.search(r'data-label="With equal photos">[^<]', page)
