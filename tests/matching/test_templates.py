@@ -206,9 +206,9 @@ def test_ijbs_files_give_the_true_accept_rates(them, members, tmp_path):
     study = covstudy.run(templates=tmp_path / "members.txt", fmr=0.1, **files)
     own = distances.to_numpy()[np.triu_indices(36, 1)]
     accepted = (own[mated] <= np.sort(own[~mated])[58]).mean()
-    assert f"{accepted:.2%} at a false accept rate of 10%".replace(".00", "") in " ".join(
-        str(study).split()
-    )
+    said = " ".join(str(study).split())
+    assert f"true accept rate of {accepted:.2%} (95% interval".replace(".00", "") in said
+    assert "%) at a false accept rate of 10%" in said
     with pytest.raises(InputError, match="give their images with --templates"):
         covstudy.run(**files)
     with pytest.raises(InputError, match="give their images with --templates"):
